@@ -1,0 +1,104 @@
+"""What the Qwen families share: the size rule, patches in pairs of frames, and M-RoPE."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from PIL import Image
+from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
+
+from processing.picture import Size
+from processing.video import Clip
+
+from .base import Ids, Layout, Plugin
+
+START, END, IMAGE, VIDEO = "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"
+_SMALLEST_FRAME = 4  # tokens
+
+
+class QwenPlugin(Plugin):
+    tower = "model.visual"
+    tower_blocks = "blocks"
+    image_placeholder = IMAGE
+    video_placeholder: ClassVar[str] = START + VIDEO + END
+    feature_tokens = (IMAGE, VIDEO)
+    end_of_turn = ("<|im_end|>", "<|endoftext|>")
+
+    @property
+    def cell(self) -> int:
+        """The side of the square of pixels that makes one token."""
+        return int(self.image_processor.patch_size * self.image_processor.merge_size)
+
+    def _cells(self, size: Size, fewest: int, most: int) -> tuple[int, int]:
+        """Rows and columns by Qwen's rule, held to a budget that the rule can round past."""
+        area = self.cell**2
+        sides = smart_resize(size.height, size.width, self.cell, min(fewest, most) * area, most * area)
+        rows, columns = (side // self.cell for side in sides)
+        if rows * columns > most:
+            short = max(1, math.isqrt(most * min(size) // max(size)))
+            long = min(most // short, max(short, round(short * max(size) / min(size))))
+            rows, columns = (short, long) if size.width > size.height else (long, short)
+        return rows, columns
+
+    def _layout(self, grid: tuple[int, int, int], text: str, seconds: float = 0.0) -> Layout:
+        steps, rows, columns = grid
+        span = rows * columns * self.image_processor.merge_size**2
+        size = Size(columns * self.cell, rows * self.cell)
+        return Layout(size, math.prod(grid), text, steps * span, span, grid, seconds)
+
+    def fit(self, size: Size, budget: int, alone: bool) -> Layout:
+        limits, area = self.image_processor.size, self.cell**2
+        most = max(1, min(budget, limits["longest_edge"] // area))
+        rows, columns = self._cells(size, max(1, limits["shortest_edge"] // area), most)
+        return self._layout((1, rows, columns), IMAGE * (rows * columns))
+
+    def fit_clip(self, clip: Clip, budget: int) -> Layout:
+        pairs = len(clip.times) // 2
+        most = max(1, budget // max(pairs, 4))
+        rows, columns = self._cells(clip.size.within_ratio(), _SMALLEST_FRAME, most)
+        text = self.clip_text(clip, rows * columns)
+        return self._layout((pairs, rows, columns), text, 2 / clip.rate)
+
+    def clip_text(self, clip: Clip, tokens_a_pair: int) -> str:
+        return START + VIDEO * (tokens_a_pair * len(clip.times) // 2) + END
+
+    def _patches(self, image: Image.Image, size: Size) -> torch.Tensor:
+        """[patch, channel, frame of the pair, pixel], with the picture as both frames."""
+        flat = self.process(self.resized(image, size), do_resize=False).pixel_values
+        patches: torch.Tensor = flat.view(len(flat), 3, 2, -1)
+        return patches
+
+    def encode(self, model: Any, frames: Sequence[Image.Image], layout: Layout) -> torch.Tensor:
+        merge, (_, rows, columns) = self.image_processor.merge_size, layout.grid
+        grid, steps = torch.tensor([[1, rows * merge, columns * merge]]), []
+        # No pair of frames attends to another, so one at a time gives the same and takes less.
+        for first in range(0, len(frames), 2):
+            patches = self._patches(frames[first], layout.size)
+            if len(frames) > 1:
+                patches = patches.clone()
+                patches[:, :, 1] = self._patches(frames[first + 1], layout.size)[:, :, 1]
+            seen = model.model.visual(patches.flatten(1), grid_thw=grid, return_dict=True)
+            steps.append(torch.stack([seen.pooler_output, *seen.get("deepstack_features", ())]))
+        return torch.cat(steps, dim=1)
+
+    def time_step(self, layout: Layout) -> float:
+        """How far the time axis moves from one pair of frames to the next."""
+        return 1.0
+
+    def positions(self, ids: Ids, layouts: Sequence[Layout], slots: Sequence[Ids]) -> Ids:
+        """Text moves all three axes together. A run of features spreads over time, rows, columns."""
+        positions = np.empty((3, len(ids)), np.int64)
+        done = following = 0
+        for layout, slot in zip(layouts, slots, strict=True):
+            for run in np.split(slot, np.flatnonzero(np.diff(slot) > 1) + 1):
+                positions[:, done : run[0]] = following + np.arange(run[0] - done)
+                following += run[0] - done
+                _, rows, columns = layout.grid
+                grid = np.indices((len(run) // (rows * columns), rows, columns)).reshape(3, -1)
+                grid[0] = grid[0].astype(np.float32) * np.float32(self.time_step(layout))
+                positions[:, run] = following + grid
+                done, following = run[-1] + 1, following + grid.max() + 1
+        positions[:, done:] = following + np.arange(len(ids) - done)
+        return positions

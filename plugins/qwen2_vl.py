@@ -1,0 +1,27 @@
+"""Qwen2-VL and Qwen2.5-VL."""
+
+from typing import ClassVar
+
+from .base import Layout
+from .boxes import BoxFormat, CornerBoxes
+from .qwen import QwenPlugin
+
+
+class Qwen2VL(QwenPlugin):
+    family = "Qwen2-VL"
+    architecture = "Qwen2VLForConditionalGeneration"
+    dense = True
+    renames = (
+        (r"^visual\.", "model.visual."),
+        (r"^model\.(?!language_model\.|visual\.)", "model.language_model."),
+    )
+    boxes: ClassVar[BoxFormat] = CornerBoxes()
+
+
+class Qwen25VL(Qwen2VL):
+    family = "Qwen2.5-VL"
+    architecture = "Qwen2_5_VLForConditionalGeneration"
+    boxes = BoxFormat(in_pixels=True)
+
+    def time_step(self, layout: Layout) -> float:
+        return float(self.config.vision_config.tokens_per_second * layout.seconds_a_step)

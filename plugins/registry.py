@@ -1,0 +1,40 @@
+"""Which plugin serves a model."""
+
+import json
+
+from processing.errors import StartupError
+
+from .base import Plugin, Source
+from .gemma4 import Gemma4
+from .onevision import OneVision
+from .qwen2_vl import Qwen2VL, Qwen25VL
+from .qwen3_5 import Qwen35
+from .qwen3_vl import Qwen3VL, Qwen3VLMoe
+from .r4b import R4B
+from .smolvlm import SmolVLM
+
+DEFAULT_MODEL = "Qwen/Qwen3-VL-2B-Instruct"
+
+PLUGINS: tuple[type[Plugin], ...] = (
+    Qwen3VL,
+    Qwen3VLMoe,
+    Qwen35,
+    Qwen25VL,
+    Qwen2VL,
+    Gemma4,
+    OneVision,
+    R4B,
+    SmolVLM,
+)
+
+
+def load_plugin(source: Source) -> Plugin:
+    named = json.loads((source.folder / "config.json").read_bytes()).get("architectures") or []
+    for plugin in PLUGINS:
+        if plugin.architecture in named:
+            return plugin(source)
+    supported = ", ".join(f"{plugin.family} ({plugin.architecture})" for plugin in PLUGINS)
+    raise StartupError(
+        f"No plugin serves {' or '.join(named) or 'a config.json with no `architectures`'}. "
+        f"The supported families are: {supported}."
+    )

@@ -1,0 +1,1 @@
+"""Vector code over plain arrays, compiled by Numba for the CPU at hand."""

@@ -1,0 +1,40 @@
+"""Rounding, exponentials and activations, on blocks."""
+
+from typing import Any
+
+from numpy import float32, int16, int32
+
+from .target import inlined
+from .vector import convert, fma, maximum, minimum, view
+
+LOG2_E = 1.4426950408889634
+# Adding this to a small float leaves the nearest integer in the low bits of the sum.
+ROUNDER = 1.5 * 2**23
+
+
+@inlined
+def to_int16(x: Any) -> Any:
+    return convert(view(x + ROUNDER, int32), int16)
+
+
+@inlined
+def exp2(x: Any) -> Any:
+    """2 ** x for x up to 126, to four parts in a million, and exactly at whole numbers."""
+    x = maximum(x, -125.0)
+    shifted = x + ROUNDER
+    fraction = x - (shifted - ROUNDER)
+    power = fma(fraction, 0.009582853, 0.055906425)
+    power = fma(power, fraction, 0.24024099)
+    power = fma(power, fraction, 0.69312419)
+    power = fma(power, fraction, 1.0)
+    return view(view(power, int32) + (view(shifted, int32) << 23), float32)
+
+
+@inlined
+def times_sigmoid(x: Any, gate: Any) -> Any:
+    return x / (1.0 + exp2(minimum(gate * -LOG2_E, 60.0)))
+
+
+@inlined
+def gelu_tanh(x: Any) -> Any:
+    return times_sigmoid(x, x * fma(x * x, 0.07135481627, 1.5957691216))

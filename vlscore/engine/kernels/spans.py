@@ -1,0 +1,49 @@
+"""Attention from Python: tables of spans, and self-attention with no cache."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from .attention import QUERIES, attention
+from .matrix import Floats, aligned_zeros, padded
+from .pages import MAX_HEAD, PAGE, Heads, head_bytes
+
+Span = tuple[int, int, int, int, int, int]
+
+
+def supported(heads: Heads) -> bool:
+    sharing, remainder = divmod(heads.queries, heads.keys)
+    return heads.size <= MAX_HEAD and not heads.size % 2 and not remainder and sharing <= QUERIES
+
+
+def split(
+    heads: Heads, row: int, count: int, position: int, first_page: int, out_row: int
+) -> Iterator[Span]:
+    """One sequence's rows as spans that each fit a job. The columns are named in `pages`."""
+    step = QUERIES // (heads.queries // heads.keys)
+    for start in range(0, count, step):
+        size = min(step, count - start)
+        yield row + start, size, position + start, position + count, first_page, out_row + start
+
+
+def table(spans: list[Span]) -> NDArray[np.int64]:
+    return np.array(spans, np.int64).reshape(-1, 6)
+
+
+def self_attention(qkv: Floats, heads: Heads, lengths: list[int], turns: Floats | None) -> Floats:
+    """Attention within each run of rows, as in a vision tower. Returns padded rows."""
+    rows = np.cumsum([0, *lengths])
+    first_pages = np.cumsum([0, *(-(-length // PAGE) for length in lengths)])
+    runs = zip(rows, lengths, first_pages, strict=False)
+    spans = table([*chain(*(split(heads, row, n, 0, page, row) for row, n, page in runs))])
+    page_bytes = heads.keys * head_bytes(heads.size)
+    room = aligned_zeros(first_pages[-1] * page_bytes)
+    pages = room.ctypes.data + page_bytes * np.arange(first_pages[-1])
+    if turns is None:
+        turns = np.empty((len(qkv), 0), np.float32)
+    out = np.zeros((len(qkv), padded(heads.queries * heads.size)), np.float32)
+    attention(qkv, heads, (0, 0), turns, spans, spans, pages, 0, out, numba.get_num_threads())
+    return out

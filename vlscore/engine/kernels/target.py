@@ -1,0 +1,91 @@
+"""The CPU that the kernels are compiled for, and how they are compiled."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+
+Kernel = Callable[..., Any]
+
+# Lanes in a register: (rows, columns) of a tile whose int32 sums fill the register file.
+TILES = {16: (12, 32), 8: (6, 16), 4: (6, 16)}
+
+# TBB is slower to wake, and shares no threads with torch.
+_config: Any = numba.config
+_config.THREADING_LAYER_PRIORITY = ["omp", "workqueue", "tbb"]
+
+
+def _lanes() -> int:
+    forced = os.environ.get("VLSCORE_VECTOR_LANES", "")
+    if forced in map(str, TILES):
+        return int(forced)
+    features = _config.CPU_FEATURES
+    if features is None:
+        features = llvm.get_host_cpu_features().flatten()
+    return 16 if "+avx512bw" in features else 8 if "+avx2" in features else 4
+
+
+LANES = _lanes()
+ROWS, PANEL = TILES[LANES]
+GROUP = 64  # inputs that share a scale
+
+
+def _cache_folder() -> str | None:
+    """A folder named for all of the kernels' source, or None if none can be written.
+
+    Numba checks only a function's own file, and would keep code inlined from an edited one.
+    """
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(_config.CACHE_DIR or home, "vlscore", f"{digest[:16]}-{LANES}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return str(folder)
+
+
+_CACHE = _cache_folder()
+
+
+def kernel(function: Kernel) -> Kernel:
+    """Compile an entry point, which Python calls without the GIL."""
+    previous, _config.CACHE_DIR = _config.CACHE_DIR, _CACHE or ""
+    try:
+        return numba.njit(nogil=True, cache=bool(_CACHE), error_model="numpy")(function)
+    finally:
+        _config.CACHE_DIR = previous
+
+
+def routine(function: Kernel, **options: Any) -> Kernel:
+    """Compile a function that only other kernels call."""
+    return numba.njit(
+        no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", **options
+    )(function)
+
+
+def inlined(function: Kernel) -> Kernel:
+    """A routine whose blocks must stay in its caller's registers."""
+    return routine(function, forceinline=True)
+
+
+def reordered(function: Kernel) -> Kernel:
+    """A routine whose scalar sums LLVM may reorder into vectors."""
+    return routine(function, fastmath={"reassoc", "nsz", "nnan"})
+
+
+def threaded(function: Kernel) -> Kernel:
+    """A routine whose `prange` loop runs on every thread."""
+    return routine(function, parallel=True)
+
+
+def use_threads(count: int) -> None:
+    """Set the kernels' thread count. It belongs to the calling thread."""
+    numba.set_num_threads(min(count, _config.NUMBA_NUM_THREADS))

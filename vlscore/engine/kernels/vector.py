@@ -1,0 +1,306 @@
+"""The kernels' vocabulary: pointers, and blocks of numbers that live in vector registers.
+
+A block has rows and lanes, both fixed at compile time. Arithmetic broadcasts as NumPy's does: over
+a scalar, a single row or a single lane. All of it is portable IR, which LLVM lowers for the CPU.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+I32 = ir.IntType(32)
+word: Any = intrinsic(prefer_literal=True)
+
+
+class Block(types.Type):
+    def __init__(self, dtype: Any, rows: int, lanes: int) -> None:
+        self.dtype, self.rows, self.lanes = dtype, rows, lanes
+        super().__init__(f"Block({dtype}, {rows}, {lanes})")
+
+
+@register_model(Block)
+class _BlockModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, block: Block) -> None:
+        row = ir.VectorType(manager.lookup(block.dtype).get_value_type(), block.lanes)
+        super().__init__(manager, block, ir.ArrayType(row, block.rows))
+
+
+def _call(b: Any, name: str, result: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return b.call(cgutils.get_or_insert_function(b.module, signature, name), values)
+
+
+def _pick(b: Any, row: Any, lanes: Any) -> Any:
+    lanes = list(lanes)
+    return b.shuffle_vector(row, row, ir.VectorType(I32, len(lanes))(lanes))
+
+
+def _float_call(b: Any, name: str, *rows: Any) -> Any:
+    return _call(b, f"llvm.{name}.v{rows[0].type.count}f32", rows[0].type, *rows)
+
+
+def _rows_of(context: Any, b: Any, value: Any, kind: Any, like: Block) -> list[Any]:
+    """The rows of a block or scalar, broadcast to the shape of `like`."""
+    if isinstance(kind, Block):
+        rows = [b.extract_value(value, row) for row in range(kind.rows)]
+    else:
+        scalar = context.cast(b, value, kind, like.dtype)
+        rows = [b.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, I32(0))]
+    if rows[0].type.count == 1:
+        rows = [_pick(b, row, [0] * like.lanes) for row in rows]
+    return rows * (like.rows // len(rows))
+
+
+def _broadcast(*kinds: Any) -> Block | None:
+    blocks = [kind for kind in kinds if isinstance(kind, Block)]
+    if not blocks:
+        return None
+    return Block(blocks[0].dtype, max(x.rows for x in blocks), max(x.lanes for x in blocks))
+
+
+def _by_row(emit_row: Callable[..., Any]) -> Callable[..., Any]:
+    """Code for an operation that `emit_row(builder, *rows)` writes for one row of each operand."""
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        like = _broadcast(*signature.args)
+        assert like is not None
+        operands = [
+            _rows_of(context, b, value, kind, like)
+            for value, kind in zip(values, signature.args, strict=True)
+        ]
+        return cgutils.pack_array(b, [emit_row(b, *rows) for rows in zip(*operands, strict=True)])
+
+    return emit
+
+
+def _define(operation: Any, for_floats: str, for_integers: str) -> None:
+    def emit_row(b: Any, x: Any, y: Any) -> Any:
+        return getattr(b, for_floats if x.type.element == ir.FloatType() else for_integers)(x, y)
+
+    type_callable(operation)(lambda context: lambda x, y: _broadcast(x, y))
+    for operands in (Block, Block), (Block, types.Number), (types.Number, Block):
+        lower_builtin(operation, *operands)(_by_row(emit_row))
+
+
+_define(operator.add, "fadd", "add")
+_define(operator.sub, "fsub", "sub")
+_define(operator.mul, "fmul", "mul")
+_define(operator.truediv, "fdiv", "sdiv")
+_define(operator.lshift, "shl", "shl")
+
+
+# Pointers. `at + n` moves n elements on, and `at[n]` reads or writes one.
+
+
+@type_callable(operator.add)
+def _type_offset(context: Any) -> Any:
+    return lambda at, count: at if isinstance(at, types.CPointer) else None
+
+
+@lower_builtin(operator.add, types.CPointer, types.Integer)
+def _offset(context: Any, b: Any, signature: Any, values: Any) -> Any:
+    return b.gep(values[0], [values[1]])
+
+
+@word
+def pointer(typing: Any, source: Any, dtype: Any) -> Any:
+    """A pointer to `dtype`, from an address, another pointer or an array, which must outlive it."""
+    result = types.CPointer(dtype.dtype)
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        start = values[0]
+        if isinstance(source, types.Array):
+            start = context.make_array(source)(context, b, start).data
+        cast = b.inttoptr if isinstance(source, types.Integer) else b.bitcast
+        return cast(start, context.get_value_type(result))
+
+    return result(source, dtype), emit
+
+
+@word
+def scratch(typing: Any, count: Any, dtype: Any) -> Any:
+    """Uninitialised room on the calling function's stack."""
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        room = cgutils.alloca_once(b, context.get_value_type(dtype.dtype), count.literal_value)
+        room.align = 64
+        return room
+
+    return types.CPointer(dtype.dtype)(count, dtype), emit
+
+
+@word
+def prefetch(typing: Any, at: Any) -> Any:
+    """Start to fetch a cache line. The address need not be valid."""
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
+        line = b.bitcast(values[0], cgutils.voidptr_t)
+        _call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
+
+    return types.void(at), emit
+
+
+@word
+def claim(typing: Any, counter: Any) -> Any:
+    """Take the next number from a one-element array that the threads share."""
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        at = context.make_array(counter)(context, b, values[0]).data
+        return b.atomic_rmw("add", at, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), emit
+
+
+# Blocks to and from memory.
+
+
+def _row_address(b: Any, at: Any, stride: Any, row: int, kind: Any) -> Any:
+    return b.bitcast(b.gep(at, [b.mul(stride, stride.type(row))]), kind.as_pointer())
+
+
+@word
+def load(typing: Any, at: Any, lanes: Any, rows: Any, stride: Any) -> Any:
+    """`rows` runs of `lanes` elements, which start `stride` elements apart."""
+    result = Block(at.dtype, rows.literal_value, lanes.literal_value)
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_value_type(result).element
+        places = [_row_address(b, values[0], values[3], row, kind) for row in range(result.rows)]
+        return cgutils.pack_array(b, [b.load(place, align=1, typ=kind) for place in places])
+
+    return result(at, lanes, rows, stride), emit
+
+
+@word
+def store(typing: Any, at: Any, block: Any, stride: Any) -> Any:
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
+        for number, row in enumerate(_rows_of(context, b, values[1], block, block)):
+            b.store(row, _row_address(b, values[0], values[2], number, row.type), align=1)
+
+    return (types.void(at, block, stride), emit) if at.dtype == block.dtype else None
+
+
+@word
+def zeros(typing: Any, dtype: Any, lanes: Any, rows: Any) -> Any:
+    result = Block(dtype.dtype, rows.literal_value, lanes.literal_value)
+    return result(dtype, lanes, rows), lambda context, *_: context.get_value_type(result)(None)
+
+
+# Conversions.
+
+
+def _conversion(block: Block, dtype: Any, instruction: str) -> Any:
+    result = Block(dtype.dtype, block.rows, block.lanes)
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_value_type(result).element
+        rows = _rows_of(context, b, values[0], block, block)
+        return cgutils.pack_array(b, [getattr(b, instruction)(row, kind) for row in rows])
+
+    return result(block, dtype), emit
+
+
+@word
+def convert(typing: Any, block: Any, dtype: Any) -> Any:
+    """An integer block's values as floats, or as wider or narrower integers."""
+    if dtype.dtype == types.float32:
+        return _conversion(block, dtype, "sitofp")
+    wider = dtype.dtype.bitwidth > block.dtype.bitwidth
+    return _conversion(block, dtype, "sext" if wider else "trunc")
+
+
+@word
+def view(typing: Any, block: Any, dtype: Any) -> Any:
+    """The same bits as another type of the same width."""
+    return _conversion(block, dtype, "bitcast")
+
+
+# Arithmetic beyond the operators.
+
+
+@word
+def dot_pairs(typing: Any, pairs: Any, columns: Any) -> Any:
+    """For each row's pair of int16 (one int32 lane), its dot product with each pair in `columns`.
+
+    This is `vpmaddwd` on x86, or `vpdpwssd` with the addition that follows, and `smull` on Arm.
+    """
+    result = Block(types.int32, pairs.rows, columns.lanes // 2)
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        narrow, wide = (ir.VectorType(ir.IntType(bits), columns.lanes) for bits in (16, 32))
+        right = b.sext(b.extract_value(values[1], 0), wide)
+        sums = []
+        for row in _rows_of(context, b, values[0], pairs, result):
+            products = b.mul(b.sext(b.bitcast(row, narrow), wide), right)
+            even, odd = (_pick(b, products, range(first, columns.lanes, 2)) for first in (0, 1))
+            sums.append(b.add(even, odd))
+        return cgutils.pack_array(b, sums)
+
+    return result(pairs, columns), emit
+
+
+def _typed(*operands: Any) -> Any:
+    return _broadcast(*operands)(*operands)  # type: ignore[misc]
+
+
+def _larger(b: Any, x: Any, y: Any) -> Any:
+    return b.select(b.fcmp_ordered(">", x, y), x, y)
+
+
+@word
+def fma(typing: Any, x: Any, y: Any, z: Any) -> Any:
+    """x * y + z, rounded once."""
+    return _typed(x, y, z), _by_row(lambda b, *rows: _float_call(b, "fma", *rows))
+
+
+@word
+def maximum(typing: Any, x: Any, y: Any) -> Any:
+    return _typed(x, y), _by_row(_larger)
+
+
+@word
+def minimum(typing: Any, x: Any, y: Any) -> Any:
+    return _typed(x, y), _by_row(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+
+
+@word
+def absolute(typing: Any, x: Any) -> Any:
+    return _typed(x), _by_row(lambda b, row: _float_call(b, "fabs", row))
+
+
+@word
+def keep_first(typing: Any, x: Any, count: Any, filler: Any) -> Any:
+    """A float block's first `count` lanes, and `filler` in the others."""
+
+    def emit_row(b: Any, row: Any, counts: Any, fillers: Any) -> Any:
+        numbers = row.type([float(lane) for lane in range(x.lanes)])
+        return b.select(b.fcmp_ordered("<", numbers, counts), row, fillers)
+
+    return _typed(x, count, filler), _by_row(emit_row)
+
+
+def _reduction(block: Block, combine: Callable[..., Any]) -> Any:
+    """Fold a row in halves: the order, and so the result, is the same at every vector width."""
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        row = b.extract_value(values[0], 0)
+        while half := row.type.count // 2:
+            row = combine(b, _pick(b, row, range(half)), _pick(b, row, range(half, 2 * half)))
+        return b.extract_element(row, I32(0))
+
+    return block.dtype(block), emit
+
+
+@word
+def largest(typing: Any, row: Any) -> Any:
+    return _reduction(row, _larger)
+
+
+@word
+def total(typing: Any, row: Any) -> Any:
+    return _reduction(row, lambda b, x, y: b.fadd(x, y))
