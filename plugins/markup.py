@@ -19,6 +19,7 @@ class ToolFormat:
     """A JSON object with `name` and `arguments`, between tags."""
 
     markers = Markers("<tool_call>", "</tool_call>")
+    other_tokens: tuple[str, ...] = ()  # control tokens that `parse` must see
     writes_json = True
 
     def parse(self, text: str, schemas: Mapping[str, Any]) -> tuple[str, Any]:
@@ -64,6 +65,7 @@ class BracedTools(ToolFormat):
     markers = Markers("<|tool_call>", "<tool_call|>")
     writes_json = False
     quote = '<|"|>'
+    other_tokens = (quote,)
 
     def parse_own(self, text: str, schemas: Mapping[str, Any]) -> tuple[str, Any]:
         if not (call := re.fullmatch(r"\s*call:([^{]+)(\{.*\})\s*", text, re.S)):

@@ -25,6 +25,7 @@ class Prompt:
     positions: Ids  # [axis, token]
     slots: list[Ids]  # for each picture or clip, the indexes of the tokens that take its features
     in_reasoning: bool  # the template has opened the model's reasoning
+    past_reasoning: bool  # or has just closed it
 
     def positions_after(self, start: int, count: int) -> Ids:
         """The positions of `count` tokens of the answer, from its `start`th."""
@@ -96,7 +97,9 @@ class PromptBuilder:
         ends = np.cumsum([layout.tokens for layout in layouts], dtype=np.int64)
         slots = np.split(np.flatnonzero(np.isin(ids, self.feature_ids)), ends)[:-1]
         positions = self.plugin.positions(ids, layouts, slots)
-        return Prompt(ids, positions, slots, self._opens_reasoning(rendered))
+        markers = self.plugin.thinking
+        closed = markers is not None and rendered.rstrip().endswith(markers.close)
+        return Prompt(ids, positions, slots, self._opens_reasoning(rendered), closed)
 
     def _run_template(self, messages: list[Message], tools: Any, thinking: bool | None) -> str:
         rendered, _ = render_jinja_template(

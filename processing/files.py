@@ -1,10 +1,29 @@
 """A file of any kind that holds pictures."""
 
+import re
+from typing import Literal
+
 from .documents import is_pdf, open_pdf
 from .errors import Notice
 from .images import open_image
 from .pages import Pages
 from .picture import Picture
+
+_PICTURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|RIFF....WEBP"
+    rb"|....ftyp(hei|hev|mif|msf|avi)",
+    re.DOTALL,
+)
+_CLIP = re.compile(
+    rb"....(ftyp|moov|mdat)|\x1aE\xdf\xa3|RIFF....AVI |FLV\x01|OggS\0|0&\xb2u|\0\0\x01\xba"
+    rb"|G[\0@].{186}G",
+    re.DOTALL,
+)
+
+
+def kind_of(data: bytes) -> Literal["image", "video"] | None:
+    """Which field a file belongs in, by its first bytes. A PDF counts as an image."""
+    return "image" if _PICTURE.match(data) or is_pdf(data) else "video" if _CLIP.match(data) else None
 
 
 def open_file(

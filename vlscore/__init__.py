@@ -1,0 +1,1 @@
+"""A scoring service that runs vision-language models on CPU."""

@@ -1,0 +1,1 @@
+"""Tensors and time: loading, the scheduler, decoders, caches, sampling and grammars."""

@@ -66,7 +66,7 @@ class Norm(NamedTuple):
 
     @property
     def address(self) -> int:
-        return int(self.table.ctypes.data)
+        return int(self.table.ctypes.data) if self.table.size else 0
 
 
 NO_NORM = Norm(np.zeros((2, 0), float32), 0.0)

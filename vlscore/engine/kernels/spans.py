@@ -1,6 +1,6 @@
 """Attention from Python: tables of spans, and self-attention with no cache."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 import numba
@@ -12,6 +12,7 @@ from .matrix import Floats, aligned_zeros, padded
 from .pages import MAX_HEAD, PAGE, Heads, head_bytes
 
 Span = tuple[int, int, int, int, int, int]
+_PRODUCTS_A_SLICE = 10**10
 
 
 def supported(heads: Heads) -> bool:
@@ -33,8 +34,17 @@ def table(spans: list[Span]) -> NDArray[np.int64]:
     return np.array(spans, np.int64).reshape(-1, 6)
 
 
-def self_attention(qkv: Floats, heads: Heads, lengths: list[int], turns: Floats | None) -> Floats:
-    """Attention within each run of rows, as in a vision tower. Returns padded rows."""
+def self_attention(
+    qkv: Floats,
+    heads: Heads,
+    lengths: list[int],
+    turns: Floats | None = None,
+    pause: Callable[[], None] = lambda: None,
+) -> Floats:
+    """Attention within each run of rows, as in a tower, giving padded rows.
+
+    `pause` is called between slices of the work.
+    """
     rows = np.cumsum([0, *lengths])
     first_pages = np.cumsum([0, *(-(-length // PAGE) for length in lengths)])
     runs = zip(rows, lengths, first_pages, strict=False)
@@ -45,5 +55,9 @@ def self_attention(qkv: Floats, heads: Heads, lengths: list[int], turns: Floats 
     if turns is None:
         turns = np.empty((len(qkv), 0), np.float32)
     out = np.zeros((len(qkv), padded(heads.queries * heads.size)), np.float32)
-    attention(qkv, heads, (0, 0), turns, spans, spans, pages, 0, out, numba.get_num_threads())
+    step = max(1, _PRODUCTS_A_SLICE // (QUERIES * max(lengths) * out.shape[1]))
+    for start in range(0, len(spans), step):
+        pause()
+        new, asking = spans[:0] if start else spans, spans[start : start + step]
+        attention(qkv, heads, (0, 0), turns, new, asking, pages, 0, out, numba.get_num_threads())
     return out

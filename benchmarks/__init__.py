@@ -1,0 +1,1 @@
+"""Speed and memory. Nothing here runs in CI; docs/performance.md says how to run it."""

@@ -1,0 +1,91 @@
+"""Transformers' own decoder, for `float32` and for the families that are not fused.
+
+Torch's results depend on the shape of a batch. So sequences run one at a time, and a prompt is cut
+at places that depend on the prompt alone: an answer is then the same in any company.
+"""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from transformers import DynamicCache
+
+from plugins.base import Chunk, Plugin
+from plugins.prompt import Prompt
+
+from .decoder import Feed, position_ids
+from .kernels.matrix import Floats
+
+_CHUNK = 128
+
+
+def _tensor_bytes(value: Any) -> int:
+    if isinstance(value, torch.Tensor):
+        return value.nbytes
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return sum(map(_tensor_bytes, items))
+
+
+@dataclass
+class CacheState:
+    """Recurrent state and sliding windows cannot be cropped, so this forks only whole."""
+
+    cache: Any
+    length: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return _tensor_bytes([vars(layer) for layer in self.cache.layers])
+
+    def usable(self, length: int) -> int:
+        return self.length if self.length <= length else 0
+
+    def fork(self, length: int) -> Self:
+        if length != self.length:
+            raise ValueError("this state cannot be cropped")
+        return type(self)(copy.deepcopy(self.cache), length)
+
+
+class StockDecoder:
+    batches = False
+
+    def __init__(self, model: Any, plugin: Plugin) -> None:
+        self._model, self._plugin = model, plugin
+        self._config = model.config.get_text_config()
+        modules = model.get_submodule(plugin.decoder).named_modules()
+        key_widths = [layer.out_features for name, layer in modules if name.endswith(".k_proj")]
+        self.token_bytes = 2 * 4 * sum(key_widths)
+
+    def start(self) -> CacheState:
+        return CacheState(DynamicCache(config=self._config))
+
+    def chunk_end(self, prompt: Prompt, start: int, rows: int) -> int:
+        ends = [int(slot[-1]) + 1 for slot in prompt.slots if slot[-1] >= start]
+        end = min(start + _CHUNK, len(prompt.ids), *ends)
+        if self._plugin.reads_pictures_whole and ends and prompt.slots[-len(ends)][0] < end:
+            return ends[0]
+        return end
+
+    def keep_at(self, prompt: Prompt) -> int:
+        if prompt.slots:
+            return int(prompt.slots[-1][-1]) + 1
+        return (len(prompt.ids) - 1) // _CHUNK * _CHUNK
+
+    def forward(self, feeds: Sequence[Feed]) -> list[Floats]:
+        return [self._forward(feed) for feed in feeds]
+
+    def _forward(self, feed: Feed) -> Floats:
+        visual = np.zeros(len(feed.ids), bool) if feed.visual is None else feed.visual
+        chunk = Chunk(
+            torch.from_numpy(feed.ids)[None],
+            position_ids(feed.positions),
+            torch.from_numpy(visual)[None],
+            None if feed.features is None else torch.from_numpy(feed.features),
+        )
+        hidden = self._plugin.run_decoder(self._model, chunk, feed.state.cache)[0]
+        feed.state.length += len(feed.ids)
+        logits = self._model.lm_head(hidden[len(hidden) - feed.reads :])
+        return self._plugin.finish_logits(logits).numpy()

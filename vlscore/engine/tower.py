@@ -1,0 +1,65 @@
+"""A tower block with its norms, bias, activation and residuals fused into the kernels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from plugins.base import BlockNames
+
+from .kernels.matrix import pad_columns
+from .kernels.pages import Heads
+from .kernels.rows import GELU, LAYER_NORM
+from .kernels.spans import self_attention, supported
+from .weights import Weights
+
+_MLP_ROWS = 384  # so that the wide activations stay in the cache
+
+
+def heads_of(block: Any, names: BlockNames) -> Heads:
+    attention = block.get_submodule(names.attention)
+    count, size = attention.num_heads, attention.head_dim
+    return Heads(count, count, size, False, size**-0.5)
+
+
+def can_fuse(block: Any, names: BlockNames, activation: str) -> bool:
+    return activation in ("gelu_pytorch_tanh", "gelu_new") and supported(heads_of(block, names))
+
+
+class FusedBlock:
+    """Stands in for a block's `forward`. Each picture of the batch attends to all of itself."""
+
+    def __init__(
+        self, block: Any, path: str, names: BlockNames, weights: Weights, pause: Callable[[], None]
+    ) -> None:
+        self.heads, self.pause = heads_of(block, names), pause
+        self.attention_norm, self.mlp_norm = (
+            weights.norm(f"{path}.{name}", block.get_submodule(name).eps)
+            for name in (names.attention_norm, names.mlp_norm)
+        )
+        self.qkv = weights.matrix(*(f"{path}.{name}" for name in names.qkv))
+        self.output, self.up, self.down = (
+            weights.matrix(f"{path}.{name}") for name in (names.output, names.up, names.down)
+        )
+
+    def __call__(
+        self, hidden_states: torch.Tensor, *_: Any, position_embeddings: Any = None, **__: Any
+    ) -> torch.Tensor:
+        *_, length, width = hidden_states.shape
+        hidden = pad_columns(hidden_states.reshape(-1, width).numpy().copy())
+        turns = None if position_embeddings is None else rotary_turns(*position_embeddings)
+        qkv = self.qkv.apply(hidden, LAYER_NORM, self.attention_norm)
+        lengths = [length] * (len(hidden) // length)
+        self.output.apply(self_attention(qkv, self.heads, lengths, turns, self.pause), add_to=hidden)
+        for start in range(0, len(hidden), _MLP_ROWS):
+            self.pause()
+            rows = hidden[start : start + _MLP_ROWS]
+            self.down.apply(self.up.apply(rows, LAYER_NORM, self.mlp_norm), GELU, add_to=rows)
+        return torch.from_numpy(hidden)[:, :width].contiguous().view(hidden_states.shape)
+
+
+def rotary_turns(cos: torch.Tensor, sin: torch.Tensor) -> np.ndarray:
+    """Transformers repeats each angle for a head's second half. The kernels take each once."""
+    half = cos.shape[-1] // 2
+    return torch.cat([cos[..., :half], sin[..., :half]], dim=-1).reshape(-1, 2 * half).numpy()

@@ -1,0 +1,1 @@
+"""Requests with no transport: settings, admission and tasks."""

@@ -1,0 +1,142 @@
+"""Who may come in: by count, by memory, and by whether the answer can start in time."""
+
+import math
+import threading
+import time
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+from processing.errors import Notice, RequestError
+
+from ..engine.jobs import Job
+from ..engine.scheduler import WRITING_SHARE
+from .plan import Plan
+from .request import Request
+from .settings import MB
+
+_ROOM_TO_WRITE = 0.75  # of the time left, what reading may take before we would rather shrink
+_SHRINK_STEP = 0.85
+_BODY_COPIES = 4  # as bytes, as text, as base64 and as a file
+
+
+@dataclass(eq=False)
+class Ticket:
+    """A request's place, from its arrival until it is closed."""
+
+    admission: "Admission"
+    arrived: float
+    memory: int
+    seconds: float = 0.0  # of the engine's time, to read it
+    job: Job | None = None
+
+    def reading_left(self) -> float:
+        if self.job is None or self.job.begun is None:
+            return self.seconds
+        spent = (time.monotonic() - self.job.begun) / (1 + WRITING_SHARE)
+        return 0.0 if self.job.read else max(self.seconds - spent, self.seconds / 10)
+
+    def close(self) -> None:
+        self.admission.leave(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Admission:
+    def __init__(self, max_requests: int, memory: int) -> None:
+        self._max_requests, self._memory = max_requests, memory
+        self._tickets: set[Ticket] = set()
+        self._lock = threading.RLock()
+
+    @property
+    def count(self) -> int:
+        return len(self._tickets)
+
+    def enter(self, body_bytes: int = 0) -> Ticket:
+        """Before the body is read: a refusal then costs no memory, and holds no thread."""
+        ticket = Ticket(self, time.monotonic(), 0)
+        with self._lock:
+            if len(self._tickets) >= self._max_requests:
+                raise _overloaded(f"is already serving {self._max_requests} requests")
+            self._reserve(ticket, _BODY_COPIES * body_bytes)
+            self._tickets.add(ticket)
+        return ticket
+
+    def leave(self, ticket: Ticket) -> None:
+        with self._lock:
+            self._tickets.discard(ticket)
+
+    def admit(
+        self, ticket: Ticket, request: Request, plan_at: Callable[[int], Plan]
+    ) -> tuple[Plan, float]:
+        """The plan to run and its predicted seconds to the first token, or a refusal."""
+        deadline, plan_at = ticket.arrived + request.deadline_ms / 1000, cache(plan_at)
+        budgets = _budgets(request.max_image_tokens, request.min_image_tokens)
+        full = plan = plan_at(budgets[0])
+
+        def is_roomy(budget: int) -> bool:
+            return self._delay(plan_at(budget)) <= _ROOM_TO_WRITE * (deadline - time.monotonic())
+
+        if len(budgets) > 1 and not is_roomy(budgets[0]):
+            plan = plan_at(budgets[bisect_left(budgets, True, hi=len(budgets) - 1, key=is_roomy)])
+        with self._lock:
+            left, delay = deadline - time.monotonic(), self._delay(plan)
+            if plan.seconds > left:
+                raise _too_short(plan, request)
+            if delay > left:
+                raise _overloaded("has too much work queued to start this answer by its deadline")
+            self._reserve(ticket, plan.memory(left))
+            ticket.seconds = plan.seconds
+        if plan.media.tokens < full.media.tokens:
+            message = (
+                f"To meet the deadline, the pictures got {plan.media.tokens:,} tokens "
+                f"in place of {full.media.tokens:,}."
+            )
+            plan.media.notices.append(Notice("image_shrunk", message))
+        return plan, delay
+
+    def _delay(self, plan: Plan) -> float:
+        """Seconds to the first token: the queue, the plan, and running answers' share of both."""
+        with self._lock:
+            ahead = [ticket for ticket in self._tickets if ticket.seconds]
+        reading = plan.seconds + sum(ticket.reading_left() for ticket in ahead)
+        return reading * (1 + WRITING_SHARE) if ahead else reading
+
+    def _reserve(self, ticket: Ticket, more: int) -> None:
+        if (need := ticket.memory + more) > self._memory:
+            message = (
+                f"The request may need {need // MB:,} MB, and this instance has "
+                f"{self._memory // MB:,} MB for requests. Send smaller or fewer pictures or "
+                "`pages`, lower `max_image_tokens` or `max_new_tokens`, or use a larger instance."
+            )
+            raise RequestError("too_large", message)
+        if more + sum(other.memory for other in self._tickets) > self._memory:
+            raise _overloaded("has no memory free for this request")
+        ticket.memory = need
+
+
+def _budgets(most: int, fewest: int | None) -> list[int]:
+    if fewest is None or fewest >= most:
+        return [most]
+    steps = math.ceil(math.log(fewest / most, _SHRINK_STEP))
+    return [*(max(fewest, round(most * _SHRINK_STEP**step)) for step in range(steps)), fewest]
+
+
+def _overloaded(cause: str) -> RequestError:
+    return RequestError("overloaded", f"This instance {cause}. Retry soon, or add instances.")
+
+
+def _too_short(plan: Plan, request: Request) -> RequestError:
+    estimate = math.ceil(plan.seconds * 1000)
+    message = (
+        f"The answer would take about {estimate:,} ms to start, and the deadline is "
+        f"{request.deadline_ms:,.0f} ms. Raise `deadline_ms`, lower `max_image_tokens`, "
+        "allow shrinking with `min_image_tokens`, or send fewer `pages`."
+    )
+    return RequestError("deadline_too_short", message, "deadline_ms", estimate)

@@ -1,0 +1,40 @@
+"""A model's predictions along a given text, for comparing one precision with another."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from processing.errors import RequestError
+
+from ..engine.jobs import Job, Predict, Predicted
+from ..engine.kernels.matrix import Floats
+from .request import Request
+from .service import Service
+
+
+class Drift(NamedTuple):
+    tokens: int
+    mean_kl: float
+    same_top: float  # the share of tokens for which both find the same one likeliest
+
+    @classmethod
+    def between(cls, reference: Floats, other: Floats) -> "Drift":
+        """From two runs of logprobs, as [token, vocabulary]."""
+        divergence = (np.exp(reference) * (reference - other)).sum(axis=1)
+        same = reference.argmax(axis=1) == other.argmax(axis=1)
+        return cls(len(reference), float(divergence.mean()), float(same.mean()))
+
+
+def predictions(service: Service, request: Request, tokens: Sequence[int] | int) -> tuple[list[int], Floats]:
+    """Tokens, and the logprobs before each. Given a count, the model writes that many at most."""
+    plan = service.planner(request)(request.max_image_tokens)
+    plan.media.decode(lambda: True)
+    [task] = plan.owners
+    given, limit = ((), tokens) if isinstance(tokens, int) else (tokens, len(tokens))
+    job = Job([Predict(task.prompt, task.visuals, list(given), limit)])
+    service.engine.submit(job)
+    while not isinstance(event := job.events.get()[1], Predicted):
+        if isinstance(event, RequestError):
+            raise event
+    return event.tokens, event.logprobs

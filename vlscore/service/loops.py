@@ -1,0 +1,45 @@
+"""Telling a model that is stuck in a loop from one that is copying a table."""
+
+import re
+
+import numpy as np
+
+LONGEST_UNIT = 256  # tokens
+# A loop has (this many repeats, and this many tokens). Equal rows look just like a loop, so what
+# looks like a table gets far more room than any page has for it.
+PROSE, TABLE = (6, 128), (300, 3000)
+
+_TABLE_MARKS = re.compile(
+    r"""
+      [|\t]  | </?t[dhr]\b  | \\\\ | \ &\      # Markdown, TSV, HTML, LaTeX
+    | [,;]\S | [\]}"],                         # CSV, JSON
+    | \S\ {2,}\S                               # aligned columns
+    | \d[^\n]{0,12}\n                          # lines that end in an amount
+    | ^(?=.*\s)[\W\d_]*$                       # bare numbers or dashes
+    | (?i:^\W*(n/a|null|nan)\W*$)              # empty cells
+    """,
+    re.VERBOSE,
+)
+
+
+class LoopDetector:
+    def __init__(self) -> None:
+        self._recent = np.full(LONGEST_UNIT, -1)  # newest first
+        self._runs = np.zeros(LONGEST_UNIT, np.int64)  # tokens that equal the one a period before
+        self._periods = np.arange(1, LONGEST_UNIT + 1)
+        self._pieces: list[bytes] = []
+
+    def is_stuck_after(self, token: int, piece: bytes) -> bool:
+        self._runs = np.where(self._recent == token, self._runs + 1, 0)
+        self._recent = np.concatenate([[token], self._recent[:-1]])
+        self._pieces.append(piece)
+        if not (periods := self._periods[self._repeating(*PROSE)]).size:
+            return False
+        unit = b"".join(self._pieces[-periods[0] :]).decode(errors="replace")
+        # The unit may start in mid-cell, so look across the join too.
+        is_table = unit.strip() and (_TABLE_MARKS.search(unit) or _TABLE_MARKS.search(unit * 2))
+        return bool(self._repeating(*TABLE).any()) if is_table else True
+
+    def _repeating(self, repeats: int, tokens: int) -> np.ndarray:
+        covered = self._runs + self._periods
+        return (covered >= repeats * self._periods) & (covered >= tokens)

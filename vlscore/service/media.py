@@ -1,0 +1,134 @@
+"""A request's files: measured from their headers, fitted to a budget, and decoded last."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from plugins.base import Layout, Plugin
+from plugins.prompt import Message
+from processing.errors import Notice
+from processing.files import open_file
+from processing.pages import Pages, too_many_pictures
+from processing.picture import Picture
+from processing.video import Clip, open_clip
+
+from ..engine.jobs import Visual
+from .request import ClipRow, PictureRow, Request
+from .settings import Settings
+
+_PICTURES_A_CLIP = 4  # a clip's frames share this many pictures' budget
+
+
+class Item(NamedTuple):
+    upload: int
+    source: Picture | Clip
+    digest: bytes  # of the file, and of which part of it this is
+
+
+class Media:
+    def __init__(self, request: Request, plugin: Plugin, settings: Settings) -> None:
+        self._uploads, self._plugin = request.uploads, plugin
+        self.items: list[Item] = []
+        self.notices: list[Notice] = []
+        max_pixels, pictures = int(settings.max_megapixels * 1e6), 0
+        for index, (data, param, is_video, _) in enumerate(request.uploads):
+            content = hashlib.sha256(data).digest()
+            if is_video:
+                if not plugin.video_placeholder:
+                    raise plugin.no_video()
+                clip, notices = open_clip(data, param, request.fps, settings.max_video_frames, max_pixels)
+                self.items.append(Item(index, clip, content + repr(clip.numbers).encode()))
+            else:
+                pages, notices = open_file(data, param, request.pages, settings.max_images, max_pixels)
+                self.items += [Item(index, page, content + b"%d" % page.page) for page in pages]
+                pictures += len(pages)
+            if len(self.items) > settings.max_images:
+                raise too_many_pictures(settings.max_images, param)
+            self.notices += notices
+        self._alone = pictures == 1
+        self._check_pages(request.pages)
+
+    def _check_pages(self, pages: Pages) -> None:
+        """A plain picture beside a document ignores `pages`; with no document it is a mistake."""
+        counts = [item.source.page_count for item in self.items if isinstance(item.source, Picture)]
+        if counts and max(counts) == 1:
+            pages.of(1, 1, self._uploads[0].param)
+
+    def fit(self, budget: int) -> "Fitted":
+        visuals, notices = [], []
+        for upload, source, digest in self.items:
+            own = min(budget, self._uploads[upload].budget or budget)
+            if isinstance(source, Clip):
+                own *= _PICTURES_A_CLIP
+                layout = self._plugin.fit_clip(source, own)
+            else:
+                layout = self._plugin.fit(source.canvas, own, self._alone)
+            if layout.tokens > own:
+                message = (
+                    f"The smallest size that {self._plugin.family} reads takes {layout.tokens} "
+                    f"tokens, which is more than the budget of {own} from `max_image_tokens`."
+                )
+                notices = [Notice("image_budget_exceeded", message)]
+            visuals.append(Visual(layout, hashlib.sha256(digest + repr(layout).encode()).digest(), []))
+        return Fitted(self.items, visuals, [*self.notices, *notices])
+
+
+class Fitted(NamedTuple):
+    items: list[Item]
+    visuals: list[Visual]
+    notices: list[Notice]
+
+    @property
+    def tokens(self) -> int:
+        return sum(visual.layout.tokens for visual in self.visuals)
+
+    def pictures(self) -> list[tuple[int, Picture, Layout]]:
+        pairs = zip(self.items, self.visuals, strict=True)
+        return [(i.upload, i.source, v.layout) for i, v in pairs if isinstance(i.source, Picture)]
+
+    def picture_rows(self) -> list[PictureRow]:
+        return [
+            PictureRow(upload, picture.page, picture.page_count, *picture.size, layout.tokens)
+            for upload, picture, layout in self.pictures()
+        ]
+
+    def clip_rows(self) -> list[ClipRow]:
+        return [
+            ClipRow(*item.source.size, len(item.source.numbers), visual.layout.tokens)
+            for item, visual in zip(self.items, self.visuals, strict=True)
+            if isinstance(item.source, Clip)
+        ]
+
+    def place(self, messages: list[Message]) -> tuple[list[Message], list[Visual]]:
+        """Messages with a part for each picture, page or clip, and those visuals in order."""
+        placed, visuals = [], []
+        for message in messages:
+            content = []
+            for part in message["content"]:
+                if part["type"] != "upload":
+                    content.append(part)
+                    continue
+                for item, visual in zip(self.items, self.visuals, strict=True):
+                    if item.upload == part["index"]:
+                        content.append({"type": "video" if isinstance(item.source, Clip) else "image"})
+                        visuals.append(visual)
+            placed.append(message | {"content": content})
+        return placed, visuals
+
+    def decode_bytes(self) -> int:
+        """The most that decoding holds: every result, and the work on one of them."""
+        sources = [item.source for item in self.items]
+        work = [s.decode_bytes if isinstance(s, Picture) else 48 * s.size.area for s in sources]
+        frames = [1 if isinstance(s, Picture) else len(s.numbers) for s in sources]
+        areas = [visual.layout.size.area for visual in self.visuals]
+        return max(work, default=0) + 16 * sum(n * a for n, a in zip(frames, areas, strict=True))
+
+    def decode(self, wanted: Callable[[], bool]) -> bool:
+        """Fill each visual's frames. Gives up, with False, once they are no longer `wanted`."""
+        for (_, source, _), (layout, _, frames) in zip(self.items, self.visuals, strict=True):
+            rendered = source.render(layout.size)
+            for frame in rendered if isinstance(rendered, Iterator) else [rendered]:
+                frames.append(frame)
+                if not wanted():
+                    return False
+        return True

@@ -1,0 +1,84 @@
+"""A request at one picture budget: the work that it gives the engine, and what that will cost."""
+
+import math
+
+from processing.errors import RequestError
+
+from ..engine.cache import common_length, identity
+from ..engine.jobs import Generate, Score, Task
+from ..engine.scheduler import Engine
+from .request import Classify, Extract, Locate, Question, Request
+from .tasks.base import Context, Responder
+from .tasks.classify import Classification
+from .tasks.extract import Extraction
+from .tasks.locate import Location
+from .tasks.write import Write
+
+_FASTEST_STEPS = 1.5  # times the measured rate
+_PAGE = 64  # tokens that a decoder may allocate at once
+
+
+def _responder(question: Question, context: Context) -> Responder:
+    match task := question.task:
+        case Extract():
+            return Extraction(question, task, context)
+        case Classify():
+            return Classification(question, task, context)
+        case Locate():
+            return Location(question, task, context)
+    return Write(question, context)
+
+
+class Plan:
+    def __init__(self, request: Request, context: Context, engine: Engine) -> None:
+        self.media, self._engine = context.media, engine
+        self.responders: dict[str, Responder | RequestError] = {}
+        for name, question in request.questions.items():
+            try:
+                self.responders[name] = _responder(question, context)
+            except RequestError as error:
+                if not request.named or error.code in ("too_large", "context_length_exceeded"):
+                    raise
+                self.responders[name] = error
+        self.owners = {
+            task: responder
+            for responder in self.responders.values()
+            if isinstance(responder, Responder)
+            for task in responder.tasks
+        }
+        self.seconds, self._prompt_tokens = self._predict(list(self.owners))
+
+    def _predict(self, tasks: list[Task]) -> tuple[float, int]:
+        """An idle engine's time to the first token, and how many prompt tokens it will then hold."""
+        costs, cache, rates = self._engine.model.costs, self._engine.cache, self._engine.rates
+        towers: dict[bytes, float] = {}
+        work, held, previous = 0.0, 0, None
+        for task in tasks:
+            tokens = identity(task.prompt, [visual.digest for visual in task.visuals])
+            shared = 0 if previous is None else common_length(previous, tokens)
+            if not self._engine.model.decoder.batches:  # such a decoder keeps only some states
+                shared = min(shared, self._engine.model.decoder.keep_at(task.prompt))
+            start, end = max(shared, cache.longest_prefix(tokens)[1]), len(tokens)
+            for (layout, digest, _), slot in zip(task.visuals, task.prompt.slots, strict=True):
+                if slot[-1] >= start and cache.features(digest) is None:
+                    towers[digest] = costs.tower(layout)
+            work += costs.prompt(start, end)
+            if isinstance(task, Score):
+                work += costs.prompt(end, end + sum(map(len, task.continuations)))
+            held += _PAGE + end - (shared if self._engine.model.decoder.batches else 0)
+            previous = tokens
+        tower_seconds = sum(towers.values()) * rates.tower.seconds_each
+        return tower_seconds + work * rates.prompt.seconds_each, held
+
+    def memory(self, seconds_left: float) -> int:
+        """The most bytes that it can take before its deadline."""
+        model, step = self._engine.model, self._engine.rates.step.seconds_each
+        steps = _FASTEST_STEPS * seconds_left / step if step else math.inf
+        written = sum(min(t.max_tokens, steps) for t in self.owners if isinstance(t, Generate))
+        patches = max((visual.layout.span for visual in self.media.visuals), default=0)
+        return int(
+            (self._prompt_tokens + written) * model.decoder.token_bytes
+            + self.media.tokens * model.costs.feature_bytes
+            + patches * model.costs.patch_bytes
+            + self.media.decode_bytes()
+        )

@@ -1,0 +1,152 @@
+"""The one internal request that every dialect becomes, and the answers that come back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from plugins.prompt import Message
+from processing.errors import Notice, RequestError
+from processing.pages import Pages
+
+
+class Upload(NamedTuple):
+    data: bytes
+    param: str  # what errors call it
+    is_video: bool = False
+    budget: int | None = None  # a lower limit on tokens than the request's
+
+
+def upload_part(index: int) -> dict[str, Any]:
+    """The part of a message that places an upload."""
+    return {"type": "upload", "index": index}
+
+
+class Extract(NamedTuple):
+    schema: dict[str, Any]
+    show_schema: bool = True
+    param: str = "schema"
+
+
+class Classify(NamedTuple):
+    labels: Mapping[str, str | None]  # with their descriptions
+    multiple: bool = False
+
+
+class Locate(NamedTuple):
+    target: str
+
+
+class Tool(NamedTuple):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    strict: bool = False
+
+
+class Tools(NamedTuple):
+    offered: Sequence[Tool]
+    choice: Literal["auto", "none", "required"] = "auto"
+    only: str | None = None  # the one that must be called
+    parallel: bool = True
+
+
+@dataclass(frozen=True)
+class Question:
+    messages: list[Message]
+    task: Extract | Classify | Locate | None = None
+    tools: Tools | None = None
+    max_tokens: int | None = None  # None for what the context allows
+    sampling: Mapping[str, Any] = field(default_factory=dict)  # those of `Sampling` that were given
+    stop: Sequence[str] = ()
+    thinking: bool | None = None
+    stop_on_repetition: bool = True
+    top_logprobs: int | None = None  # None for no logprobs
+    notices: Sequence[Notice] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    uploads: list[Upload]
+    questions: dict[str, Question]
+    max_image_tokens: int
+    deadline_ms: float
+    min_image_tokens: int | None = None
+    pages: Pages = field(default_factory=Pages)
+    fps: float = 2.0
+    named: bool = False  # whether the caller named its questions, so that each may fail alone
+
+
+class Logprob(NamedTuple):
+    piece: bytes
+    logprob: float
+    alternatives: Sequence[tuple[bytes, float]] = ()
+
+
+class ToolCall(NamedTuple):
+    name: str
+    arguments: str  # JSON
+
+
+class Delta(NamedTuple):
+    """What an answer has gained, and will never take back."""
+
+    content: str = ""
+    reasoning: str = ""
+    call: ToolCall | None = None
+    logprobs: Sequence[Logprob] = ()
+
+
+@dataclass
+class Answer:
+    text: str = ""
+    reasoning: str = ""
+    finish_reason: str = "stop"
+    calls: list[ToolCall] = field(default_factory=list)
+    logprobs: list[Logprob] = field(default_factory=list)
+    fields: dict[str, Any] = field(default_factory=dict)  # what its task adds to a reply
+    notices: list[Notice] = field(default_factory=list)
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    shared_tokens: int = 0  # of the prompt, read for an earlier question
+
+
+class PictureRow(NamedTuple):
+    file: int
+    page: int
+    page_count: int
+    width: int
+    height: int
+    tokens: int
+
+
+class ClipRow(NamedTuple):
+    width: int
+    height: int
+    frames: int
+    tokens: int
+
+
+class Timings(NamedTuple):
+    queue_ms: int
+    first_token_ms: int
+    total_ms: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    answers: dict[str, Answer | RequestError]
+    pictures: list[PictureRow]
+    clips: list[ClipRow]
+    notices: list[Notice]
+    timings: Timings
+    estimated_ms: int  # the prediction of `first_token_ms`
+
+    def usage(self) -> dict[str, int]:
+        """What the questions share counts once."""
+        answers = [answer for answer in self.answers.values() if isinstance(answer, Answer)]
+        return {
+            "prompt_tokens": sum(a.prompt_tokens - a.shared_tokens for a in answers),
+            "completion_tokens": sum(a.completion_tokens for a in answers),
+            "cached_tokens": sum(a.cached_tokens for a in answers),
+        }

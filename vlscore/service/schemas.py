@@ -1,0 +1,125 @@
+"""A caller's JSON Schema: the part that a grammar can enforce, and a check of the whole."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import regex
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+from jsonschema.exceptions import best_match
+from referencing import Registry
+
+from processing.errors import RequestError, quoted
+
+from ..engine.grammar import enforces_pattern
+
+_ONE = ("items", "additionalItems", "additionalProperties", "contains", "propertyNames", "not")
+_MANY = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
+_NAMED = ("properties", "patternProperties", "$defs", "definitions")
+_PATTERN_SECONDS = 0.2
+
+
+def _matches(pattern: str, text: str) -> bool:
+    """Python's `re` could backtrack for hours, and would hold every other thread up meanwhile."""
+    return regex.search(pattern, text, timeout=_PATTERN_SECONDS, concurrent=True) is not None
+
+
+def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not _matches(pattern, value):
+        yield ValidationError("no match")
+
+
+def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[Any]:
+    for key in value if isinstance(value, dict) else ():
+        for pattern in patterns:
+            if _matches(pattern, key):
+                yield from validator.descend(value[key], patterns[pattern], path=key)
+
+
+def _additional_properties(validator: Any, rule: Any, value: Any, schema: Any) -> Iterator[Any]:
+    for key in value if isinstance(value, dict) else ():
+        patterns = schema.get("patternProperties", ())
+        if key not in schema.get("properties", ()) and not any(_matches(p, key) for p in patterns):
+            yield from validator.descend(value[key], rule, path=key)
+
+
+class Schema:
+    def __init__(self, schema: dict[str, Any], param: str, max_kb: float) -> None:
+        self.param = param
+        self.shown = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+        if len(self.shown.encode(errors="replace")) > max_kb * 1024:
+            message = f"`{param}` is over {max_kb:g} KB. Shorten it, or split it into `questions`."
+            raise RequestError("too_large", message, param)
+        draft = Draft202012Validator
+        if isinstance(schema.get("$schema"), str):
+            draft = validators.validator_for(schema, default=draft)
+        if fault := best_match(draft(draft.META_SCHEMA).iter_errors(schema)):
+            raise self.invalid(f"is not a valid JSON Schema at {quoted(fault.json_path, 200)}")
+        bounded = {
+            "pattern": _pattern,
+            "patternProperties": _pattern_properties,
+            "additionalProperties": _additional_properties,
+        }
+        # The empty registry keeps a reference from ever being fetched.
+        self._validator = validators.extend(draft, bounded)(
+            {key: value for key, value in schema.items() if key != "$schema"},
+            registry=Registry(),
+            format_checker=FormatChecker(("date", "uuid", "ipv4", "ipv6", "email")),
+        )
+        self._enforced = self._enforceable(schema, closable=True)
+
+    def invalid(self, fault: str) -> RequestError:
+        return RequestError("invalid_schema", f"`{self.param}` {fault}.", self.param)
+
+    def lark(self, spaced: bool = False) -> str:
+        """The body of a rule in llguidance's Lark, for compact JSON unless `spaced`."""
+        options = {"lenient": True, "coerce_one_of": True, "whitespace_flexible": False}
+        gaps = {"item_separator": ", ", "key_separator": ": "} if spaced else {}
+        return "%json " + json.dumps(self._enforced | {"x-guidance": options | gaps})
+
+    def _enforceable(self, schema: Any, closable: bool) -> Any:
+        """A copy with declared keys only, and without the patterns that no grammar can hold."""
+        if not isinstance(schema, dict):
+            return schema
+        copy = dict(schema)
+        if not str(copy.get("$ref", "#")).startswith("#"):
+            raise self.invalid("has a `$ref` outside itself, and the service fetches nothing")
+        if "pattern" in copy and not self._enforces(str(copy["pattern"])):
+            del copy["pattern"]
+        # The parts of an intersection each declare only some of the keys.
+        joined = "allOf" in copy or ("properties" in copy and {"anyOf", "oneOf", "$ref"} & set(copy))
+        for key, value in schema.items():
+            if key in _MANY and isinstance(value, list):
+                copy[key] = [self._enforceable(part, closable and not joined) for part in value]
+            elif key in _NAMED and isinstance(value, dict):
+                copy[key] = {name: self._enforceable(part, closable) for name, part in value.items()}
+            elif key in _ONE:
+                copy[key] = self._enforceable(value, closable)
+        declared = copy.get("properties")
+        if closable and not joined and declared and copy.get("additionalProperties", True) is True:
+            required = copy.get("required")
+            undeclared = {key: {} for key in required if key not in declared} if isinstance(required, list) else {}
+            copy |= {"properties": declared | undeclared, "additionalProperties": False}
+        return copy
+
+    def _enforces(self, pattern: str) -> bool:
+        try:
+            regex.compile(pattern)
+        except (regex.error, RecursionError, OverflowError):
+            raise self.invalid(f"has a broken pattern, {quoted(pattern)}") from None
+        return enforces_pattern(pattern)
+
+    def read(self, text: str) -> tuple[Any, str | None]:
+        """The value that `text` holds, or None and what is wrong with it."""
+        try:
+            value = json.loads(text)
+            json.dumps(value, allow_nan=False)  # 1e999 parses, to infinity
+        except (ValueError, RecursionError):
+            return None, "is not whole JSON"
+        try:
+            fault = next(self._validator.iter_errors(value), None)
+        except Exception:  # a reference that leads nowhere or in circles, or a slow pattern
+            return None, "could not be checked against the schema"
+        if fault:
+            return None, f"breaks `{fault.validator}` at {quoted(fault.json_path, 200)}"
+        return value, None

@@ -1,0 +1,147 @@
+"""The service: a model, loaded and warm, that takes requests from any thread."""
+
+import gc
+import io
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from plugins.base import Source
+from plugins.prompt import text_part
+from plugins.registry import load_plugin
+from processing.errors import RequestError, StartupError
+
+from ..engine import machine
+from ..engine.cache import Cache
+from ..engine.checkpoint import check_folder
+from ..engine.faults import log
+from ..engine.jobs import Job
+from ..engine.model import Model
+from ..engine.rates import Rates
+from ..engine.scheduler import Engine
+from .admission import Admission, Ticket
+from .call import Call
+from .language import Language
+from .media import Media
+from .model_files import ModelFiles, find_model
+from .plan import Plan
+from .request import Outcome, Question, Request, Upload, upload_part
+from .settings import MB, Settings
+from .tasks.base import Context
+
+_USABLE_MEMORY = 0.9
+_LEAST_SPARE_MEMORY = 128 * MB
+_DECODING_AT_ONCE = 2  # a busy Python thread slows the engine, through the GIL
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        began, self.settings = time.monotonic(), settings
+        self.files = find_model(settings)
+        self.name, self.threads = self.files.name, settings.threads or machine.usable_cores()
+        machine.tune_allocator()
+        # On a thread that then ends: an idle OpenMP team would stop the engine's from spinning.
+        with ThreadPoolExecutor(1) as loader:
+            self.language, model = loader.submit(self._load, self.files).result()
+        language = self.language
+        self.engine = Engine(model, Cache(0), self.threads, language.stops, language.prompts.feature_ids)
+        self._decoding = threading.BoundedSemaphore(_DECODING_AT_ONCE)
+        # The limits take effect after warm-up, so that tight ones cannot refuse it.
+        self.admission = Admission(1, 2**62)
+        self.settings = settings.model_copy(update={"max_megapixels": 1.0})
+        try:
+            self._warm_up()
+            self.settings = settings
+            self._share_memory()
+            language.context = min(language.context, settings.max_context_tokens)
+        except BaseException:
+            self.close()
+            raise
+        log.info(
+            "%s is ready after %.0f s: %s, %d threads, %d MB in use, %d MB for caches",
+            self.name,
+            time.monotonic() - began,
+            settings.precision,
+            self.threads,
+            machine.memory_in_use() // MB,
+            self.engine.cache.budget // MB,
+        )
+
+    def _load(self, files: ModelFiles) -> tuple[Language, Model]:
+        settings = self.settings
+        machine.use_threads(self.threads)
+        check_folder(files.folder)
+        plugin = load_plugin(Source(files.folder, settings.trust_remote_code, settings.processor_kwargs))
+        language = Language(plugin, files.folder)
+        return language, Model(plugin, files.folder, files.adapter, settings.precision)
+
+    def _warm_up(self) -> None:
+        """Once to compile the kernels, and once more to measure this machine's rates."""
+        file = io.BytesIO()
+        self.language.plugin.dummy_input().save(file, "BMP")
+        message = {"role": "user", "content": [upload_part(0), text_part("Describe this image.")]}
+        questions = {"": Question([message], max_tokens=4)}
+        request = Request([Upload(file.getvalue(), "image")], questions, 4, math.inf)
+        for budget in 4, 100:
+            self.engine.rates = Rates()
+            outcome = self.answer(replace(request, max_image_tokens=budget))
+            if isinstance(outcome.answers[""], RequestError):
+                raise StartupError("The model failed on a test picture. The cause is logged above.")
+
+    def _share_memory(self) -> None:
+        gc.collect()
+        machine.release_memory()
+        settings, used = self.settings, machine.memory_in_use()
+        limit = settings.memory_mb * MB if settings.memory_mb else machine.memory_limit()
+        if (spare := int(limit * _USABLE_MEMORY) - used) < _LEAST_SPARE_MEMORY:
+            raise StartupError(
+                f"The model takes {used // MB:,} MB of the {limit // MB:,} MB allowed, which leaves "
+                "none for requests. Use a larger instance, or raise VLSCORE_MEMORY_MB."
+            )
+        self.engine.cache.budget = cache = min(settings.cache_mb * MB, spare // 3)
+        self.admission = Admission(settings.max_requests, spare - cache)
+
+    def planner(self, request: Request) -> Callable[[int], Plan]:
+        """Read the files' headers, and give the request's plan at any picture budget."""
+        language, settings = self.language, self.settings
+        media = Media(request, language.plugin, settings)
+        return lambda budget: Plan(request, Context(language, settings, media.fit(budget)), self.engine)
+
+    def start(
+        self,
+        request: Request,
+        ticket: Ticket,
+        gone: Callable[[], bool] = lambda: False,
+    ) -> Call:
+        """Admit a request and hand it to the engine, or raise a RequestError."""
+        deadline = ticket.arrived + request.deadline_ms / 1000
+        plan, delay = self.admission.admit(ticket, request, self.planner(request))
+        estimate = time.monotonic() - ticket.arrived + delay
+        decoded = self._decode(plan, deadline, gone)
+        ticket.job = job = Job(list(plan.owners))
+        if decoded:
+            self.engine.submit(job)
+        return Call(plan, job, ticket.arrived, deadline, estimate, gone)
+
+    def _decode(self, plan: Plan, deadline: float, gone: Callable[[], bool]) -> bool:
+        """False if the deadline came, or the client went, first. The call then sees the same."""
+        if not plan.media.items:
+            return True
+        if not self._decoding.acquire(timeout=min(max(deadline - time.monotonic(), 0), 1e6)):
+            return False
+        try:
+            return plan.media.decode(lambda: time.monotonic() < deadline and not gone())
+        finally:
+            self._decoding.release()
+
+    def answer(self, request: Request) -> Outcome:
+        with self.admission.enter() as ticket:
+            return self.start(request, ticket).outcome()
+
+    def close(self) -> None:
+        """Fail what is waiting, and let the engine's thread end."""
+        message = "The service is restarting. Try again in a minute."
+        self.engine.shut_down(RequestError("internal_error", message))

@@ -1,0 +1,70 @@
+"""The VLSCORE_* environment variables."""
+
+import difflib
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, Json, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from processing.errors import StartupError
+
+PREFIX = "VLSCORE_"
+MB = 2**20
+_Lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_ignore_empty=True, frozen=True, allow_inf_nan=False
+    )
+
+    model: str | None = None
+    adapter: Path | None = None
+    revision: str | None = None
+    processor_kwargs: Annotated[Json[dict[str, Any]], NoDecode] = Field("{}")  # type: ignore[assignment]
+    trust_remote_code: bool = False
+    precision: Annotated[Literal["int8", "float32"], _Lowered] = "int8"
+    threads: PositiveInt | None = None
+    vector_lanes: Literal["4", "8", "16"] | None = None  # the kernels read it themselves
+
+    deadline_ms: PositiveInt = 170_000
+    max_new_tokens: PositiveInt = 512
+    max_image_tokens: PositiveInt = 1024
+
+    cache_mb: NonNegativeInt = 1024
+    memory_mb: PositiveInt | None = None
+    max_requests: PositiveInt = 12
+    stall_seconds: PositiveFloat = 120
+
+    max_body_mb: PositiveFloat = 64
+    max_megapixels: PositiveFloat = 128
+    max_images: PositiveInt = 32
+    max_context_tokens: PositiveInt = 16_384
+    max_json_depth: int = Field(64, ge=8, le=200)
+    max_schema_kb: PositiveFloat = 64
+    max_labels: PositiveInt = 256
+    max_questions: PositiveInt = 16
+    max_video_frames: int = Field(64, ge=2)
+
+    @property
+    def max_body_bytes(self) -> int:
+        return int(self.max_body_mb * MB)
+
+
+def load_settings(**overrides: Any) -> Settings:
+    """The environment's settings, under those of `overrides` that are not None."""
+    known = [PREFIX + name.upper() for name in Settings.model_fields]
+    for name in map(str.upper, os.environ):
+        if name.startswith(PREFIX) and name not in known:
+            nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
+            raise StartupError(f"{name} is not a setting. Did you mean {nearest}?")
+    try:
+        return Settings(**{name: value for name, value in overrides.items() if value is not None})
+    except ValidationError as error:
+        faults = (
+            f"{PREFIX}{str(fault['loc'][0]).upper()} is {fault['input']!r}. {fault['msg']}."
+            for fault in error.errors()
+        )
+        raise StartupError(" ".join(faults)) from None

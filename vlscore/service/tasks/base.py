@@ -1,0 +1,61 @@
+"""What every task has in common."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from plugins.prompt import Message, text_part
+from processing.errors import RequestError
+
+from ...engine.jobs import Finished, Started, Task, Token
+from ..language import Language
+from ..media import Fitted
+from ..request import Answer, Delta, Question
+from ..settings import Settings
+
+
+class Context(NamedTuple):
+    language: Language
+    settings: Settings
+    media: Fitted
+
+
+class Responder(ABC):
+    """Turns one question into work for the engine, and the engine's events into an answer."""
+
+    def __init__(self, question: Question) -> None:
+        self.tasks: list[Task] = []
+        self.answer = Answer(notices=list(question.notices))
+        self.error: RequestError | None = None
+        self.done = False
+
+    def started(self, task: Task, event: Started) -> None:
+        """A question with several tasks counts what they share once."""
+        first = task is self.tasks[0]
+        self.answer.prompt_tokens += len(task.prompt.ids) - (0 if first else event.shared_tokens)
+        self.answer.cached_tokens += event.cached_tokens
+        if first:
+            self.answer.shared_tokens = event.shared_tokens
+
+    @abstractmethod
+    def take(self, task: Task, event: Token | Finished) -> list[Delta]: ...
+
+    @abstractmethod
+    def run_out_of_time(self) -> list[Delta]: ...
+
+    def close(self, error: RequestError | None = None) -> None:
+        self.done, self.error = True, error
+        for task in self.tasks:
+            task.cancelled = True
+
+
+def instructed(messages: list[Message], instruction: str) -> list[Message]:
+    """With `instruction` at the end of the last user message, after any picture."""
+    users = [number for number, message in enumerate(messages) if message["role"] == "user"]
+    if not users:
+        return [*messages, {"role": "user", "content": [text_part(instruction)]}]
+    message = messages[users[-1]]
+    parts = list(message["content"])
+    if parts and parts[-1]["type"] == "text":
+        instruction = f"{parts.pop()['text']}\n{instruction}"
+    changed = message | {"content": [*parts, text_part(instruction)]}
+    return [*messages[: users[-1]], changed, *messages[users[-1] + 1 :]]

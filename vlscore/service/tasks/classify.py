@@ -1,0 +1,65 @@
+"""`labels`: how likely the model is to answer with each whole label, and then stop."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from processing.errors import RequestError
+
+from ...engine.jobs import Finished, Score, Task, Token
+from ..request import Classify, Delta, Question
+from .base import Context, Responder, instructed
+
+_YES_OR_NO = ("yes", "no")
+_ENDINGS = (".", "\n", ".\n")
+
+
+def spellings(labels: Iterable[str]) -> dict[str, str]:
+    """The ways in which a model may write the labels, each with the label that it stands for."""
+    owners = {label: label for label in labels}
+    for label in list(owners):
+        for spelling in label[:1].upper() + label[1:], label.lower():
+            owners.setdefault(spelling, label)
+    return {f" {spelling}": label for spelling, label in owners.items()} | owners
+
+
+class Classification(Responder):
+    def __init__(self, question: Question, task: Classify, context: Context) -> None:
+        super().__init__(question)
+        self._labels, self._multiple, language = list(task.labels), task.multiple, context.language
+        described = [f"{label} ({text})" if text else label for label, text in task.labels.items()]
+        if task.multiple:
+            asks = [f"Does this label apply: {label}? Answer yes or no." for label in described]
+        else:
+            asks = [f"Answer with exactly one of these labels: {', '.join(described)}."]
+        self._choices = list(_YES_OR_NO) if task.multiple else self._labels
+        owners = spellings(self._choices)
+        self._owners = np.array([self._choices.index(label) for label in owners.values()])
+        continuations = [language.encode(spelling) for spelling in owners]
+        endings = sorted(language.stops | {ids[0] for e in _ENDINGS if len(ids := language.encode(e)) == 1})
+        for ask in asks:
+            # A label is scored as the answer's first words, so there is no reasoning before it.
+            prompt, visuals = language.prompt(instructed(question.messages, ask), context.media, False)
+            self.tasks.append(Score(prompt, visuals, continuations, endings))
+        self._shares: list[list[float]] = []
+
+    def take(self, task: Task, event: Token | Finished) -> list[Delta]:
+        assert isinstance(event, Finished)
+        scores = np.array(event.scores)
+        if not np.isfinite(scores.max()):
+            self.close(RequestError.internal())
+            return []
+        mass = np.bincount(self._owners, np.exp(scores - scores.max()), len(self._choices))
+        self._shares.append((mass / mass.sum()).tolist())
+        if len(self._shares) < len(self.tasks):
+            return []
+        shares = [yes for yes, _ in self._shares] if self._multiple else self._shares[0]
+        self.answer.text = self._labels[int(np.argmax(shares))]
+        self.answer.fields = {"probabilities": dict(zip(self._labels, shares, strict=True))}
+        self.close()
+        return [Delta(content=self.answer.text)]
+
+    def run_out_of_time(self) -> list[Delta]:
+        message = "The deadline came before every label was scored. Raise `deadline_ms`, or retry."
+        self.close(RequestError("overloaded", message, "deadline_ms"))
+        return []

@@ -1,0 +1,34 @@
+"""Azure's probe says Healthy whatever the engine does, so the service watches it itself."""
+
+import logging
+import os
+import threading
+import time
+
+from ..engine.faults import log
+from .service import Service
+
+_POLL_SECONDS = 0.5
+_GRACE_SECONDS = 5.0
+
+
+def watch(service: Service, exit_process: bool) -> None:
+    """If the engine dies or stalls, fail its requests and perhaps exit, for a new worker to start."""
+    threading.Thread(target=_watch, args=(service, exit_process), name="vlscore-watchdog", daemon=True).start()
+
+
+def _watch(service: Service, exit_process: bool) -> None:
+    engine = service.engine
+    while engine.is_healthy(service.settings.stall_seconds):
+        time.sleep(_POLL_SECONDS)
+    if engine.is_shut_down:
+        return
+    log.error("The engine has %s.", "stalled" if engine.thread.is_alive() else "died")
+    service.close()
+    if exit_process:
+        give_up = time.monotonic() + _GRACE_SECONDS
+        while service.admission.count and time.monotonic() < give_up:
+            time.sleep(0.05)
+        time.sleep(_POLL_SECONDS)  # for the errors to reach their sockets
+        logging.shutdown()
+        os._exit(1)

@@ -1,0 +1,1 @@
+"""How requests arrive and replies leave: HTTP in two dialects, and folders of files."""

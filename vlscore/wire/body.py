@@ -1,0 +1,131 @@
+"""A request's fields from its body, judged by what the body holds and not by its content type."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import parse_qsl
+
+from werkzeug.http import parse_options_header
+from werkzeug.sansio import multipart
+
+from processing.errors import RequestError
+from processing.files import kind_of
+
+from ..service.settings import Settings
+from .fields import plain_name
+from .json_text import decode_text, parse_json
+
+_FILE_FIELDS = ("image", "images", "file", "files", "video")
+_FORM = re.compile(rb"[A-Za-z_]+(\[\]|%5B%5D)?=[^=]")
+_MOST_FIELDS = 1000
+
+
+def too_large(settings: Settings) -> RequestError:
+    message = f"The body is over {settings.max_body_mb:g} MB. Scale the pictures down, or send fewer."
+    return RequestError("too_large", message)
+
+
+def parse_body(data: bytes, content_type: str, query: bytes, settings: Settings) -> dict[str, Any]:
+    if len(data) > settings.max_body_bytes:
+        raise too_large(settings)
+    mime, options = parse_options_header(content_type)
+    mime = mime.lower()
+    if not data[:4096].strip() and not data.strip():
+        raise RequestError("invalid_json", 'The body is empty. Send {"image": ..., "prompt": ...}.')
+    if data.startswith(b"\x1f\x8b"):
+        raise RequestError("unsupported", "The body is compressed with gzip. Send it as it is.")
+    if not _starts_like_json(data):
+        if data.lstrip(b"\r\n").startswith(b"--") and (boundary := _boundary(data, options)):
+            return _gather([*_form(query), *_parts(data, boundary)])
+        kind = kind_of(data) or {"image": "image", "video": "video"}.get(mime.partition("/")[0])
+        if kind or mime == "application/pdf":
+            return _gather([*_form(query), (kind or "image", _file_or_base64(data))])
+        if _FORM.match(data):
+            return _gather([*_form(query), *_form(data)])
+    value = parse_json(decode_text(data, options.get("charset")), settings.max_json_depth)
+    if isinstance(value, str) and value.lstrip().startswith("{"):  # encoded twice
+        value = parse_json(value, settings.max_json_depth)
+    return _unwrapped(value, settings)
+
+
+def _starts_like_json(data: bytes) -> bool:
+    start = data[:256].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1]
+    return start in (b"{", b"[", b'"') and b"ftyp" not in data[:12]
+
+
+def _unwrapped(value: Any, settings: Settings) -> dict[str, Any]:
+    """Without Azure's `input_data` wrapper, in any of its shapes."""
+    if not isinstance(value, dict):
+        message = 'The body must be one JSON object, such as {"image": ..., "prompt": ...}.'
+        raise RequestError("invalid_request", message)
+    key = next((key for key in value if plain_name(key) == "inputdata"), None)
+    if key is None or (inner := value.pop(key)) is None:
+        return value
+    if isinstance(inner, str):
+        inner = parse_json(inner, settings.max_json_depth, "input_data")
+    match inner:
+        case {"columns": [*names], "data": [[*row]]} if len(names) == len(row):
+            inner = dict(zip(map(str, names), row, strict=True))
+        case [only]:
+            inner = only
+    if not isinstance(inner, dict) or "columns" in inner:
+        message = "`input_data` must hold one request, as an object. Send one request at a time."
+        raise RequestError("invalid_request", message, "input_data")
+    return value | inner
+
+
+def _boundary(data: bytes, options: dict[str, str]) -> bytes | None:
+    first_line = re.match(rb"\s*--([ -~]{1,200})\r?\ncontent-", data, re.IGNORECASE)
+    return first_line[1] if first_line else options.get("boundary", "").encode() or None
+
+
+def _parts(data: bytes, boundary: bytes) -> list[tuple[str, Any]]:
+    """In memory: Flask's own parser would write a large upload to disk."""
+    decoder = multipart.MultipartDecoder(boundary, max_parts=_MOST_FIELDS)
+    decoder.receive_data(data)
+    decoder.receive_data(None)
+    parts: list[tuple[str, bytearray]] = []
+    try:
+        while not isinstance(event := decoder.next_event(), multipart.Epilogue):
+            if isinstance(event, multipart.Field | multipart.File):
+                parts.append((event.name or "", bytearray()))
+            elif isinstance(event, multipart.Data):
+                parts[-1][1].extend(event.data)
+    except Exception:  # werkzeug's types vary with the fault
+        message = "The multipart body is damaged or cut short, or has too many parts."
+        raise RequestError("invalid_request", message) from None
+    return [
+        (name, (_file_or_base64 if _is_file_field(name) else decode_text)(bytes(content)))
+        for name, content in parts
+        if content
+    ]
+
+
+def _is_file_field(name: str) -> bool:
+    return plain_name(name.removesuffix("[]")) in _FILE_FIELDS
+
+
+def _file_or_base64(data: bytes) -> bytes | str:
+    return data.decode() if not kind_of(data) and data.isascii() else data
+
+
+def _form(data: bytes) -> list[tuple[str, Any]]:
+    try:
+        pairs = parse_qsl(data.decode().strip(), errors="strict", max_num_fields=_MOST_FIELDS)
+    except ValueError:
+        message = "The query or form is not URL-encoded UTF-8, or has too many fields."
+        raise RequestError("invalid_request", message) from None
+    # Base64 that was sent unescaped has had each plus turned into a space.
+    return [
+        (name, value.replace(" ", "+") if _is_file_field(name) else value)
+        for name, value in pairs
+        if name != "api-version"
+    ]
+
+
+def _gather(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """A name that is repeated gives a list."""
+    lists: dict[str, list[Any]] = {}
+    for name, value in pairs:
+        lists.setdefault(name.removesuffix("[]"), []).append(value)
+    return {name: values[0] if len(values) == 1 else values for name, values in lists.items()}

@@ -1,0 +1,75 @@
+"""What score.py hands to Azure's inference server."""
+
+import json
+import logging
+import os
+import re
+import sys
+from typing import Any
+
+import flask
+
+from processing.errors import RequestError, StartupError
+
+from ..engine.faults import log
+from ..service.service import Service
+from ..service.settings import load_settings
+from ..service.watchdog import watch
+from .body import parse_body
+from .exchange import Exchange
+from .http import json_response, respond
+
+_ROUTES = "azureml_inference_server_http.server.routes"
+
+
+class Endpoint:
+    def __init__(self) -> None:
+        self.service: Service | None = None
+
+    def start(self) -> None:
+        if os.environ.get("WORKER_PRELOAD", "").lower() == "true":
+            raise StartupError("Unset WORKER_PRELOAD: the engine's threads do not survive a fork.")
+        if self.service:
+            self.service.close()
+        self.service = Service(load_settings())
+        # The server has imported its routes by now, and has not yet registered them.
+        blueprint = getattr(sys.modules.get(_ROUTES), "main_blueprint", None)
+        watch(self.service, exit_process=blueprint is not None)
+        if blueprint is not None:
+            self._add_openai_routes(blueprint, self.service)
+            for name in "azmlinfsrv", "gunicorn.access":
+                logging.getLogger(name).addFilter(_without_query)
+
+    def run(self, request: flask.Request | str | bytes | dict[str, Any]) -> flask.Response | str:
+        """A response for the server's request. For a body, from Python, the reply as JSON text."""
+        if (service := self.service) is None:
+            return json.dumps(RequestError("internal_error", "Call init() before run().").as_json())
+        if isinstance(request, dict):
+            request = json.dumps(request)
+        if not isinstance(request, str | bytes):
+            return respond(service, request)
+        body = request.encode(errors="replace") if isinstance(request, str) else request
+        exchange = Exchange(service)
+        try:
+            size = min(len(body), service.settings.max_body_bytes)
+            return json.dumps(exchange.answer(lambda: parse_body(body, "", b"", service.settings), size, False))
+        finally:
+            exchange.close()
+
+    def _add_openai_routes(self, blueprint: flask.Blueprint, service: Service) -> None:
+        model = {"id": service.name, "object": "model", "created": 0, "owned_by": "vlscore"}
+        try:
+            blueprint.add_url_rule(
+                "/v1/chat/completions", "chat", lambda: respond(service, flask.request), methods=["POST"]
+            )
+            blueprint.add_url_rule("/v1/models", "models", lambda: json_response({"object": "list", "data": [model]}))
+            blueprint.add_url_rule("/v1/models/<path:name>", "model", lambda name: json_response(model))
+        except (AssertionError, AttributeError):  # this is not the server's public API
+            log.warning("This inference server takes no /v1 routes. Send chat requests to /score.")
+
+
+def _without_query(record: logging.LogRecord) -> bool:
+    """The server logs each URL, and a bare file's prompt is in the query."""
+    if "?" in (message := record.getMessage()) and re.search(r"(/score|/completions)\?", message):
+        record.msg, record.args = re.sub(r"(/score|/completions)\?\S*", r"\1", message), None
+    return True

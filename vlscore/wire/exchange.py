@@ -1,0 +1,113 @@
+"""One request, from its body to its reply and its line in the log."""
+
+import json
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from processing.errors import RequestError
+
+from ..engine.faults import log, log_fault
+from ..service.admission import Ticket
+from ..service.call import Call, ClientGone
+from ..service.service import Service
+from .chat import ChatRequest
+from .chat_reply import DONE, ChatReply, event
+from .fields import plain_name
+from .scoring import read_scoring
+from .scoring_reply import scoring_reply
+
+_STATUSES = {"too_large": 413, "overloaded": 429, "internal_error": 500}
+_CLIENT_GONE = 499  # as nginx logs it
+
+
+class Exchange:
+    """Whoever makes one must `close` it."""
+
+    def __init__(
+        self, service: Service, request_id: str = "", gone: Callable[[], bool] = lambda: False
+    ) -> None:
+        self._service, self._gone, self._began = service, gone, time.monotonic()
+        self._id = request_id if re.fullmatch(r"[\w.:-]{1,100}", request_id) else str(uuid.uuid4())
+        self._ticket: Ticket | None = None
+        self._call: Call | None = None
+        self._dialect: str | None = None
+        self._code: str | None = None
+        self._closed = False
+        self.status = 200
+
+    def answer(
+        self, read: Callable[[], dict[str, Any]], body_bytes: int, may_stream: bool = True
+    ) -> dict[str, Any] | Iterator[str]:
+        """A reply, an error or a stream's events. `read` gives the body's fields."""
+        service = self._service
+        try:
+            self._ticket = ticket = service.admission.enter(body_bytes)
+            fields = read()
+            if not any(plain_name(key) == "messages" for key in fields if fields[key] is not None):
+                self._dialect = "scoring"
+                request = read_scoring({k: v for k, v in fields.items() if plain_name(k) != "messages"}, service.settings)
+                del fields  # the base64, which is larger than the files
+                self._call = service.start(request, ticket, self._gone)
+                return scoring_reply(self._call.outcome(), service.name, request.named)
+            self._dialect = "chat"
+            chat = ChatRequest.read(fields, service.settings)
+            self._call = service.start(chat.internal(service.settings), ticket, self._gone)
+            reply = ChatReply(chat, service.name)
+            if chat.stream and may_stream:
+                return self._events(reply.stream(self._call))
+            return reply.whole(self._call.outcome())
+        except Exception as error:
+            return self._failure(error)
+
+    def _events(self, events: Iterator[str]) -> Iterator[str]:
+        self.status = _CLIENT_GONE  # unless it reads to the end
+        try:
+            yield from events
+            self.status = 200
+        except Exception as error:
+            yield event(self._failure(error))
+        yield DONE
+
+    def _failure(self, error: Exception) -> dict[str, Any]:
+        if isinstance(error, ClientGone):
+            self.status = _CLIENT_GONE
+            return RequestError("invalid_request", "The connection closed.").as_json()
+        if not isinstance(error, RequestError):
+            log_fault("answering a request", error)
+            error = RequestError.internal()
+        self.status, self._code = _STATUSES.get(error.code, 400), error.code
+        return error.as_json()
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        if self._call:
+            self._call.cancel()
+        if self._ticket:
+            self._ticket.close()
+        log.info("%s", json.dumps(self._log_line()))
+
+    def _log_line(self) -> dict[str, Any]:
+        """Numbers and our own words: never a prompt, a picture, an answer or a question's name."""
+        line = {
+            "event": "request",
+            "id": self._id,
+            "dialect": self._dialect,
+            "status": self.status,
+            "code": self._code,
+        }
+        if self._call:
+            outcome = self._call.so_far()
+            ends = {getattr(answer, "finish_reason", "error") for answer in outcome.answers.values()}
+            line |= {
+                "finish_reason": ",".join(sorted(ends)) if self.status == 200 else None,
+                "images": len(outcome.pictures),
+                **outcome.usage(),
+                "estimated_ms": outcome.estimated_ms,
+                **outcome.timings._asdict(),
+            }
+        return line | {"total_ms": round((time.monotonic() - self._began) * 1000)}

@@ -1,0 +1,86 @@
+"""JSON from bytes in any usual encoding, within limits that hold before the memory is spent."""
+
+import json
+import re
+from typing import Any, NoReturn
+
+from processing.errors import RequestError, quoted
+
+_MOST_VALUES = 200_000  # each costs a hundred bytes as a Python object, and one as text
+_STRING = re.compile(r'"[^"]*"')
+
+
+def decode_text(data: bytes, charset: str | None = None) -> str:
+    encodings = [json.detect_encoding(data)]
+    if (charset or "").lower() in ("iso-8859-1", "latin-1", "latin1", "windows-1252", "cp1252"):
+        encodings.append("cp1252")
+    for encoding in encodings:
+        try:
+            return data.decode(encoding).lstrip("\ufeff")
+        except UnicodeError:
+            continue
+    message = "The text is in neither UTF-8 nor UTF-16. Save or send it as UTF-8."
+    raise RequestError("invalid_json", message)
+
+
+def parse_json(text: str, max_depth: int, param: str | None = None) -> Any:
+    what = f"`{param}`" if param else "The body"
+    if _value_count(text) > _MOST_VALUES:
+        raise RequestError("too_large", f"{what} holds over {_MOST_VALUES:,} JSON values.", param)
+    too_deep = RequestError("too_large", f"{what} is nested over {max_depth} deep.", param)
+    try:
+        # Not strict, since shells leave the line breaks of wrapped base64 inside strings.
+        value = json.loads(text, strict=False, object_pairs_hook=_object, parse_constant=_refuse)
+    except RecursionError:
+        raise too_deep from None
+    except json.JSONDecodeError as error:
+        message = f"{what} is not valid JSON at line {error.lineno}, column {error.colno}. {_hint(error)}"
+        raise RequestError("invalid_json", message, param) from None
+    except ValueError:
+        message = f"{what} holds NaN, Infinity or a number too long to read."
+        raise RequestError("invalid_json", message, param) from None
+    level = [value]
+    for _ in range(max_depth):
+        level = [item for node in level for item in _children(node)]
+    if any(isinstance(node, dict | list) for node in level):
+        raise too_deep
+    return value
+
+
+def _children(node: Any) -> Any:
+    return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+
+
+def _value_count(text: str) -> int:
+    if (count := sum(map(text.count, ",[{"))) <= _MOST_VALUES:
+        return count
+    text = text.replace("\\\\", "").replace('\\"', "")
+    if text.count('"') > 4 * _MOST_VALUES:
+        return count
+    return sum(map(_STRING.sub("", text).count, ",[{"))
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if fields.setdefault(key, value) != value:
+            message = f"The key {quoted(key)} is given twice. For several files, use `images`."
+            raise RequestError("invalid_request", message)
+    return fields
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(constant)
+
+
+def _hint(error: json.JSONDecodeError) -> str:
+    found, before = error.doc[error.pos : error.pos + 1], error.doc[: error.pos][-80:].rstrip()
+    if not found or error.msg.startswith("Unterminated"):
+        return "It ends too soon: send the whole of it."
+    if found in "'\u201c\u201d":
+        return "Use straight double quotation marks."
+    if found in "]}," and (before.endswith(",") or "trailing" in error.msg):
+        return "Remove the comma before the closing bracket."
+    if found in "/#":
+        return "JSON has no comments."
+    return "Check the quotation marks, backslashes and commas there."
