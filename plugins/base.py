@@ -108,7 +108,9 @@ class Plugin(ABC):
         self.config = self.load_config(source)
         self.tokenizer, image_processor, self.chat_template = self.load_parts(source)
         # A private copy with the call-time options built in, so that the size rules see them too.
-        own = call_options(image_processor, {**source.options, **source.options.get("images_kwargs", {})})
+        own = call_options(
+            image_processor, {**source.options, **source.options.get("images_kwargs", {})}
+        )
         self.image_processor = type(image_processor).from_dict(image_processor.to_dict() | own)
 
     def load_config(self, source: Source) -> Any:

@@ -63,7 +63,9 @@ class Gemma4(Plugin):
 
     def encode(self, model: Any, frames: Sequence[Image.Image], layout: Layout) -> torch.Tensor:
         room = min(tokens for tokens in BUDGETS if tokens >= layout.tokens)
-        padded = self.process(self.resized(frames[0], layout.size), do_resize=False, max_soft_tokens=room)
+        padded = self.process(
+            self.resized(frames[0], layout.size), do_resize=False, max_soft_tokens=room
+        )
         rows, columns = dense_grid(padded.image_position_ids[0])
         real = slice(rows * columns)  # nobody reads the padding, so the tower never sees it
         seen = model.model.get_image_features(

@@ -14,6 +14,7 @@ from processing.picture import Size
 from .base import SIGLIP_BLOCK, Layout, Plugin
 
 IMAGE = "<image>"
+_LONGEST_UNTILED = 1536  # pixels: it is padded to a square before it is scaled to one tile
 
 
 class OneVision(Plugin):
@@ -54,7 +55,7 @@ class OneVision(Plugin):
                 if (layout := self._tiled(smaller)).tokens <= budget:
                     return layout
         span = self.side**2
-        whole = size.scaled(min(1.0, 4 * self.config.vision_config.image_size / max(size)))
+        whole = size.scaled(min(1.0, _LONGEST_UNTILED / max(size)))
         return Layout(whole, span + 1, IMAGE * (span + 1), span, span)
 
     def _tiled(self, size: Size) -> Layout:

@@ -25,7 +25,6 @@ class Prompt:
     positions: Ids  # [axis, token]
     slots: list[Ids]  # for each picture or clip, the indexes of the tokens that take its features
     in_reasoning: bool  # the template has opened the model's reasoning
-    past_reasoning: bool  # or has just closed it
 
     def positions_after(self, start: int, count: int) -> Ids:
         """The positions of `count` tokens of the answer, from its `start`th."""
@@ -56,8 +55,9 @@ class PromptBuilder:
         placeholders = filter(None, (plugin.video_placeholder, plugin.image_placeholder))
         self._placeholder = re.compile("|".join(map(re.escape, placeholders)))
         hello = [{"role": "user", "content": [text_part("Hello")]}]
-        on, off = (self._run_template(hello, None, thinking) for thinking in (True, False))
+        on, off, usual = (self._run_template(hello, None, mode) for mode in (True, False, None))
         self.can_think = on != off or self._opens_reasoning(on)
+        self.thinks_unasked = usual != off
 
     def ids_of(self, tokens: Sequence[str]) -> list[int]:
         """The ids of those control tokens that this model has."""
@@ -97,9 +97,7 @@ class PromptBuilder:
         ends = np.cumsum([layout.tokens for layout in layouts], dtype=np.int64)
         slots = np.split(np.flatnonzero(np.isin(ids, self.feature_ids)), ends)[:-1]
         positions = self.plugin.positions(ids, layouts, slots)
-        markers = self.plugin.thinking
-        closed = markers is not None and rendered.rstrip().endswith(markers.close)
-        return Prompt(ids, positions, slots, self._opens_reasoning(rendered), closed)
+        return Prompt(ids, positions, slots, self._opens_reasoning(rendered))
 
     def _run_template(self, messages: list[Message], tools: Any, thinking: bool | None) -> str:
         rendered, _ = render_jinja_template(
@@ -130,7 +128,9 @@ class PromptBuilder:
             if role == "tool":
                 role, content = "user", [text_part("The function returned: "), *content]
             for call in message.get("tool_calls", ()):
-                content.append(text_part(opener + json.dumps(call["function"], ensure_ascii=False) + closer))
+                content.append(
+                    text_part(opener + json.dumps(call["function"], ensure_ascii=False) + closer)
+                )
             plain.append({"role": role, "content": content or [text_part("")]})
         return plain
 

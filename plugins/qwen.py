@@ -34,7 +34,9 @@ class QwenPlugin(Plugin):
     def _cells(self, size: Size, fewest: int, most: int) -> tuple[int, int]:
         """Rows and columns by Qwen's rule, held to a budget that the rule can round past."""
         area = self.cell**2
-        sides = smart_resize(size.height, size.width, self.cell, min(fewest, most) * area, most * area)
+        sides = smart_resize(
+            size.height, size.width, self.cell, min(fewest, most) * area, most * area
+        )
         rows, columns = (side // self.cell for side in sides)
         if rows * columns > most:
             short = max(1, math.isqrt(most * min(size) // max(size)))
@@ -88,7 +90,7 @@ class QwenPlugin(Plugin):
         return 1.0
 
     def positions(self, ids: Ids, layouts: Sequence[Layout], slots: Sequence[Ids]) -> Ids:
-        """Text moves all three axes together. A run of features spreads over time, rows, columns."""
+        """Text moves all three axes together. Features spread over time, rows and columns."""
         positions = np.empty((3, len(ids)), np.int64)
         done = following = 0
         for layout, slot in zip(layouts, slots, strict=True):

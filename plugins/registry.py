@@ -13,8 +13,6 @@ from .qwen3_vl import Qwen3VL, Qwen3VLMoe
 from .r4b import R4B
 from .smolvlm import SmolVLM
 
-DEFAULT_MODEL = "Qwen/Qwen3-VL-2B-Instruct"
-
 PLUGINS: tuple[type[Plugin], ...] = (
     Qwen3VL,
     Qwen3VLMoe,

@@ -33,7 +33,9 @@ class SmolVLM(Plugin):
         longest = self.image_processor.size["longest_edge"]
         if not self.image_processor.do_image_splitting:
             longest = self.tile
-        layouts = [self._tiled(size, edge) for edge in [*range(longest, self.tile, -self.tile), self.tile]]
+        layouts = [
+            self._tiled(size, edge) for edge in [*range(longest, self.tile, -self.tile), self.tile]
+        ]
         return next((layout for layout in layouts if layout.tokens <= budget), layouts[-1])
 
     def _tiled(self, size: Size, edge: int) -> Layout:
@@ -50,7 +52,9 @@ class SmolVLM(Plugin):
         text, tiles = f"{FENCE}<global-img>{IMAGE * tokens}{FENCE}", 1
         if along > 1:
             lines = (
-                "".join(f"{FENCE}<row_{row}_col_{n}>{IMAGE * tokens}" for n in range(1, columns + 1))
+                "".join(
+                    f"{FENCE}<row_{row}_col_{n}>{IMAGE * tokens}" for n in range(1, columns + 1)
+                )
                 for row in range(1, rows + 1)
             )
             text, tiles = "\n".join([*lines, "", text]), rows * columns + 1
@@ -59,6 +63,8 @@ class SmolVLM(Plugin):
 
     def encode(self, model: Any, frames: Sequence[Image.Image], layout: Layout) -> torch.Tensor:
         tiles = self.process(self.resized(frames[0], layout.size), do_resize=False).pixel_values[0]
-        seen = [model.model.vision_model(pixel_values=tile[None]).last_hidden_state for tile in tiles]
+        seen = [
+            model.model.vision_model(pixel_values=tile[None]).last_hidden_state for tile in tiles
+        ]
         features: torch.Tensor = model.model.connector(torch.cat(seen))
         return features.reshape(1, layout.tokens, -1)

@@ -27,6 +27,9 @@ class RequestError(Exception):
         super().__init__(message)
         self.code, self.message, self.param, self.estimated_ms = code, message, param, estimated_ms
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.code, self.message, self.param, self.estimated_ms)
+
     @classmethod
     def internal(cls) -> "RequestError":
         message = "The service failed while answering. Try again; its log has the cause."

@@ -23,7 +23,9 @@ _CLIP = re.compile(
 
 def kind_of(data: bytes) -> Literal["image", "video"] | None:
     """Which field a file belongs in, by its first bytes. A PDF counts as an image."""
-    return "image" if _PICTURE.match(data) or is_pdf(data) else "video" if _CLIP.match(data) else None
+    return (
+        "image" if _PICTURE.match(data) or is_pdf(data) else "video" if _CLIP.match(data) else None
+    )
 
 
 def open_file(

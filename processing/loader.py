@@ -1,7 +1,7 @@
 """Transformers' processors and their parts, each loaded once.
 
 The cache's key is the model, the revision and the load-time options. Options that a processor takes
-on each call stay out of it, so they never cause a reload: `call_options` picks them out for the call.
+on each call stay out of it, so they never cause a reload: `call_options` picks them out.
 """
 
 import threading

@@ -105,7 +105,9 @@ def open_clip(
     count = 2
     if total > 1:
         # The nudge keeps a whole number of frames from rounding down.
-        count = smart_nframes({"fps": min(fps * 1.001, source_fps), "max_frames": total}, total, source_fps)
+        count = smart_nframes(
+            {"fps": min(fps * 1.001, source_fps), "max_frames": total}, total, source_fps
+        )
     if count > max_frames:
         count = max_frames // 2 * 2
         message = f"At {fps:g} fps the clip has too many frames, so {count} were taken evenly."

@@ -57,7 +57,7 @@ def scorers(tiny):
     def get(family="qwen3-vl", **settings):
         key = family, *sorted(settings.items())
         if key not in made:
-            made[key] = Scorer(SMOLVLM if family == "trained" else tiny(family)[0], **settings)
+            made[key] = Scorer(tiny(family)[0], **settings)
         return made[key]
 
     yield get

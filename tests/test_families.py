@@ -1,12 +1,15 @@
 """The contract that every plugin passes. Its oracle is transformers' own processor and model."""
 
+import copy
 import random
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 
 from processing.picture import Size
+from vlscore.engine.kernels.matrix import Matrix
 from vlscore.service.drift import Drift, predictions
 from vlscore.wire.scoring import read_scoring
 
@@ -44,7 +47,9 @@ def test_ids_and_positions_equal_transformers(family, pictures, tiny, scorers):
 @pytest.mark.parametrize("pictures", PICTURES.values(), ids=PICTURES)
 def test_float32_equals_transformers_and_int8_is_near(family, pictures, tiny, scorers):
     _, model, processor = tiny(family)
-    tokens, expected = oracle.greedy(model, processor, oracle.inputs_for(processor, pictures, TEXT), 10)
+    tokens, expected = oracle.greedy(
+        model, processor, oracle.inputs_for(processor, pictures, TEXT), 10
+    )
     exact, quick = scorers(family, precision="float32"), scorers(family)
 
     _, logprobs = predictions(exact.service, request_for(exact, pictures), tokens)
@@ -54,7 +59,26 @@ def test_float32_equals_transformers_and_int8_is_near(family, pictures, tiny, sc
     assert reply.get("reasoning", reply["result"]) == text
 
     _, logprobs = predictions(quick.service, request_for(quick, pictures), tokens)
-    assert 0 < Drift.between(expected, logprobs).mean_kl < 0.05
+    # These weights are far rougher than trained ones, and Gemma's attention is unscaled.
+    assert 0 < Drift.between(expected, logprobs).mean_kl < (0.4 if "gemma" in family else 0.1)
+
+
+def test_int8_differs_from_transformers_only_by_the_rounding_of_weights(family, tiny, scorers):
+    _, model, processor = tiny(family)
+    scorer, rounded = scorers(family), copy.deepcopy(model)
+    kept = scorer.engine.model.module.state_dict()
+    for name, weights in rounded.named_parameters():
+        if weights.ndim > 1 and (name not in kept or kept[name].is_meta):
+            rows = weights.data.flatten(0, -2)
+            matrix = Matrix(*rows.shape)
+            matrix.set_rows(0, rows.numpy())
+            rows[:] = torch.from_numpy(matrix.rows(np.arange(len(rows))))
+    pictures = PICTURES["several"]
+    tokens, expected = oracle.greedy(
+        rounded, processor, oracle.inputs_for(processor, pictures, TEXT), 10
+    )
+    _, logprobs = predictions(scorer.service, request_for(scorer, pictures), tokens)
+    assert Drift.between(expected, logprobs).mean_kl < (0.02 if "gemma" in family else 5e-4)
 
 
 def test_token_counts_equal_the_processors_at_any_size(family, tiny, scorers):
@@ -103,7 +127,9 @@ def test_control_tokens_in_a_prompt_stay_text(family, tiny, scorers):
     typed = " ".join(tokenizer.get_added_vocab()).replace("<image>", "").replace("<video>", "")
 
     def prompt_ids(text):
-        request = read_scoring({"image": b64(mosaic(5)), "prompt": text, "system": text}, scorer.service.settings)
+        request = read_scoring(
+            {"image": b64(mosaic(5)), "prompt": text, "system": text}, scorer.service.settings
+        )
         return next(iter(scorer.service.planner(request)(1024).owners)).prompt.ids.tolist()
 
     def controls(ids):

@@ -39,14 +39,21 @@ def rope(sections, **more):
 
 
 def qwen_ids(tokenizer):
-    names = {"image": "image_pad", "video": "video_pad"} | {n: n for n in ("vision_start", "vision_end")}
-    return {f"{key}_token_id": tokenizer.convert_tokens_to_ids(f"<|{name}|>") for key, name in names.items()}
+    names = {"image": "image_pad", "video": "video_pad"} | {
+        n: n for n in ("vision_start", "vision_end")
+    }
+    return {
+        f"{key}_token_id": tokenizer.convert_tokens_to_ids(f"<|{name}|>")
+        for key, name in names.items()
+    }
 
 
 def qwen3_processor(tokenizer, template):
     shape = {"patch_size": 16, "temporal_patch_size": 2, "merge_size": 2, **HALVES}
     images = hf.Qwen2VLImageProcessor(size={"shortest_edge": 65536, "longest_edge": 2**24}, **shape)
-    videos = hf.Qwen3VLVideoProcessor(size={"shortest_edge": 4096, "longest_edge": 25165824}, **shape)
+    videos = hf.Qwen3VLVideoProcessor(
+        size={"shortest_edge": 4096, "longest_edge": 25165824}, **shape
+    )
     return hf.Qwen3VLProcessor(images, tokenizer, videos, chat_template=template)
 
 
@@ -54,7 +61,11 @@ def qwen3(kind="Qwen3VL", template=None, deepstack=(0, 1, 2), tied=True, **text)
     tokenizer = qwen_files.tokenizer(WORDS)
     vision = {"depth": 4, "hidden_size": 72, "intermediate_size": 136, "num_heads": 2}
     vision |= {"out_hidden_size": 96, "num_position_embeddings": 64, "initializer_range": 0.2}
-    text = TEXT | {"head_dim": 128, "rope_parameters": rope([24, 20, 20], mrope_interleaved=True)} | text
+    text = (
+        TEXT
+        | {"head_dim": 128, "rope_parameters": rope([24, 20, 20], mrope_interleaved=True)}
+        | text
+    )
     config = getattr(hf, f"{kind}Config")(
         text_config=text,
         vision_config=vision | {"deepstack_visual_indexes": list(deepstack)},
@@ -88,7 +99,8 @@ def qwen2(kind="Qwen2VL", vision=None):
     tokenizer = qwen_files.tokenizer(WORDS, plain=())
     vision = vision or {"embed_dim": 80, "hidden_size": 96, "mlp_ratio": 2}
     config = getattr(hf, f"{kind}Config")(
-        text_config=TEXT | {"rope_parameters": rope([4, 4, 4]), "bos_token_id": None, "eos_token_id": None},
+        text_config=TEXT
+        | {"rope_parameters": rope([4, 4, 4]), "bos_token_id": None, "eos_token_id": None},
         vision_config=vision | {"depth": 2, "num_heads": 2, "initializer_range": 0.2},
         tie_word_embeddings=True,
         **qwen_ids(tokenizer),
@@ -111,7 +123,9 @@ def qwen25():
 def gemma4(**text):
     names = {"image": "<|image|>", "boi": "<|image>", "eoi": "<image|>"}
     names |= {"audio": "<|audio|>", "boa": "<|audio>", "eoa": "<audio|>"}
-    others = "<|video|> <|turn> <turn|> <|channel> <channel|> <|think|> <|tool> <tool|> <|tool_call>"
+    others = (
+        "<|video|> <|turn> <turn|> <|channel> <channel|> <|think|> <|tool> <tool|> <|tool_call>"
+    )
     others += ' <tool_call|> <|tool_response> <tool_response|> <|"|>'
     tokenizer = qwen_files.tokenizer(
         WORDS,
@@ -130,7 +144,10 @@ def gemma4(**text):
     config = hf.Gemma4Config(
         text_config=text | {"final_logit_softcapping": 30.0, "pad_token_id": WORDS},
         vision_config=vision | {"position_embedding_size": 1024, "initializer_range": 0.2},
-        **{f"{n}_token_id": tokenizer.convert_tokens_to_ids(tokens[n]) for n in ("image", "video", "audio", "boi", "eoi")},
+        **{
+            f"{n}_token_id": tokenizer.convert_tokens_to_ids(tokens[n])
+            for n in ("image", "video", "audio", "boi", "eoi")
+        },
     )
     processor = hf.Gemma4Processor(
         hf.Gemma4AudioFeatureExtractor(),
@@ -152,7 +169,8 @@ def onevision(text_type="qwen2", template=ONEVISION_TEMPLATE, ratio="anyres_max_
     pinpoints = [[56 * down, 56 * across] for down in range(1, 7) for across in range(1, 7)]
     config = hf.LlavaOnevisionConfig(
         text_config=TEXT | {"model_type": text_type},
-        vision_config=siglip(56, 14) | {"model_type": "siglip_vision_model", "vision_use_head": False},
+        vision_config=siglip(56, 14)
+        | {"model_type": "siglip_vision_model", "vision_use_head": False},
         image_token_index=WORDS + 3,
         video_token_index=WORDS + 4,
         image_grid_pinpoints=pinpoints,
@@ -183,18 +201,30 @@ def as_published_r4b(folder):
     """Its files name classes that exist only in remote code, which is not here to be run."""
     config = json.loads((folder / "config.json").read_text())
     config |= {"model_type": "R", "architectures": ["RForConditionalGeneration"]}
-    config |= {"vision_aspect_ratio": "anyres", "auto_map": {"AutoConfig": "configuration_r.RConfig"}}
+    config |= {
+        "vision_aspect_ratio": "anyres",
+        "auto_map": {"AutoConfig": "configuration_r.RConfig"},
+    }
     (folder / "config.json").write_text(json.dumps(config))
     stored = json.loads((folder / "processor_config.json").read_text())
     images = stored["image_processor"] | {"image_processor_type": "RImageProcessor"}
     (folder / "preprocessor_config.json").write_text(json.dumps(images))
-    remote = {"processor_class": "RProcessor", "auto_map": {"AutoProcessor": "processing_r.RProcessor"}}
+    remote = {
+        "processor_class": "RProcessor",
+        "auto_map": {"AutoProcessor": "processing_r.RProcessor"},
+    }
     (folder / "processor_config.json").write_text(json.dumps(remote))
 
 
 def smolvlm():
     cells = [f"<row_{row}_col_{column}>" for row in range(1, 7) for column in range(1, 7)]
-    special = ["<|im_start|>", "<image>", "<fake_token_around_image>", "<end_of_utterance>", "<global-img>"]
+    special = [
+        "<|im_start|>",
+        "<image>",
+        "<fake_token_around_image>",
+        "<end_of_utterance>",
+        "<global-img>",
+    ]
     tokenizer = qwen_files.tokenizer(WORDS, special + cells, (), eos="<end_of_utterance>")
     config = hf.Idefics3Config(
         text_config=TEXT | {"model_type": "llama"},
@@ -202,7 +232,9 @@ def smolvlm():
         image_token_id=WORDS + 1,
         pad_token_id=WORDS,
     )
-    images = hf.Idefics3ImageProcessor(size={"longest_edge": 256}, max_image_size={"longest_edge": 64})
+    images = hf.Idefics3ImageProcessor(
+        size={"longest_edge": 256}, max_image_size={"longest_edge": 64}
+    )
     processor = hf.Idefics3Processor(images, tokenizer, 16, qwen_files.chat_template("smolvlm"))
     return hf.Idefics3ForConditionalGeneration(config), processor
 

@@ -10,9 +10,13 @@ def conversation(pictures, text):
 
 
 def inputs_for(processor, pictures, text, **options):
-    rendered = processor.apply_chat_template(conversation(pictures, text), add_generation_prompt=True)
+    rendered = processor.apply_chat_template(
+        conversation(pictures, text), add_generation_prompt=True
+    )
     images = [list(pictures)] if pictures else None
-    inputs = processor(text=[rendered], images=images, return_tensors="pt", add_special_tokens=False, **options)
+    inputs = processor(
+        text=[rendered], images=images, return_tensors="pt", add_special_tokens=False, **options
+    )
     inputs.pop("num_soft_tokens_per_image", None)
     return inputs
 
@@ -20,7 +24,9 @@ def inputs_for(processor, pictures, text, **options):
 @torch.no_grad()
 def greedy(model, processor, inputs, count, **options):
     """The new tokens, with no stop token, and each one's logprobs. Like us, it bans picture ids."""
-    banned = [getattr(model.config, f"{kind}_token_id", None) for kind in ("image", "video", "audio")]
+    banned = [
+        getattr(model.config, f"{kind}_token_id", None) for kind in ("image", "video", "audio")
+    ]
     out = model.generate(
         **inputs,
         max_new_tokens=count,

@@ -37,7 +37,12 @@ def invoice(number="48213", total="719.40"):
     image = Image.new("RGB", (640, 480), "white")
     draw = ImageDraw.Draw(image)
     draw.text((40, 30), "INVOICE", "black", ImageFont.load_default(56))
-    lines = [f"Invoice number: {number}", "Date: 14 March 2026", "Item: Office chairs", f"Total: {total} EUR"]
+    lines = [
+        f"Invoice number: {number}",
+        "Date: 14 March 2026",
+        "Item: Office chairs",
+        f"Total: {total} EUR",
+    ]
     for row, line in enumerate(lines):
         draw.text((40, 140 + 75 * row), line, "black", ImageFont.load_default(38))
     return image

@@ -57,7 +57,9 @@ def tokenizer(size=None, special=SPECIAL, plain=PLAIN, eos="<|im_end|>", **names
     """At full size, with the default tokens, it is Qwen3-VL's own."""
     vocab, merges = vocabulary(size)
     vocab = vocab | {token: len(vocab) + n for n, token in enumerate([*special, *plain])}
-    made = Qwen2Tokenizer(vocab, merges, unk_token=None, eos_token=eos, pad_token=special[0], **names)
+    made = Qwen2Tokenizer(
+        vocab, merges, unk_token=None, eos_token=eos, pad_token=special[0], **names
+    )
     made.add_tokens([AddedToken(token, special=True, normalized=False) for token in special], True)
     made.add_tokens([AddedToken(token, normalized=False) for token in plain])
     return made

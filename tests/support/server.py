@@ -35,11 +35,24 @@ def wait_for(condition, seconds=60):
 
 
 class Server:
-    def __init__(self, scratch, command=None, root=ROOT, script="score.py", port=None, **environment):
+    def __init__(
+        self, scratch, command=None, root=ROOT, script="score.py", port=None, **environment
+    ):
         """`command` stands in for the stock one; "{port}" in it is filled in."""
         self.port = port or free_port()
-        self.url, self.log_file = f"http://127.0.0.1:{self.port}", Path(scratch) / f"{self.port}.log"
-        command = command or [sys.executable, "-c", LAUNCH, "--entry_script", script, "--port", "{port}"]
+        self.url, self.log_file = (
+            f"http://127.0.0.1:{self.port}",
+            Path(scratch) / f"{self.port}.log",
+        )
+        command = command or [
+            sys.executable,
+            "-c",
+            LAUNCH,
+            "--entry_script",
+            script,
+            "--port",
+            "{port}",
+        ]
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
                 [str(word).replace("{port}", str(self.port)) for word in command],
@@ -78,7 +91,9 @@ class Server:
 
     def open(self, body, content_type="application/json", route="/score", **headers):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + route, body, {"Content-Type": content_type} | headers)
+        request = urllib.request.Request(
+            self.url + route, body, {"Content-Type": content_type} | headers
+        )
         try:
             return urllib.request.urlopen(request, timeout=600)
         except urllib.error.HTTPError as error:

@@ -41,7 +41,9 @@ class Adapter:
         self._config = read_json(folder / "adapter_config.json")
         self._check_config()
         if not (folder / "adapter_model.safetensors").exists():
-            raise StartupError(f"{folder} has no adapter_model.safetensors. Save the adapter again.")
+            raise StartupError(
+                f"{folder} has no adapter_model.safetensors. Save the adapter again."
+            )
 
         self.replacements: dict[str, Stored] = {}  # whole tensors: `modules_to_save` and biases
         self._parts: dict[str, dict[str, Stored]] = defaultdict(dict)
@@ -52,11 +54,14 @@ class Adapter:
             else:
                 self.replacements[name.replace(".base_layer.", ".")] = stored
         unmatched = [name for name in self._parts if not self._fits(name, shapes.get(name))]
-        unmatched += [name for name, new in self.replacements.items() if new.shape != shapes.get(name)]
+        unmatched += [
+            name for name, new in self.replacements.items() if new.shape != shapes.get(name)
+        ]
         if unmatched or not (self._parts or self.replacements):
             raise StartupError(
                 f"The adapter does not match the model: {some_of(unmatched or ['it is empty'])}. "
-                f"Serve the base that it was trained on ({self._config.get('base_model_name_or_path')})."
+                "Serve the base that it was trained on "
+                f"({self._config.get('base_model_name_or_path')})."
             )
 
     def _check_config(self) -> None:

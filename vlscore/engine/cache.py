@@ -20,7 +20,7 @@ _MOST_ENTRIES = 512  # prefixes are searched one by one
 
 
 def identity(prompt: Prompt, digests: Sequence[bytes]) -> Identity:
-    """32 bytes for each token: its id or, since all pictures' ids are alike, its picture's digest."""
+    """32 bytes a token: its id or, since all pictures' ids are alike, its picture's digest."""
     rows = np.zeros((len(prompt.ids), 4), np.int64)
     rows[:, 0] = prompt.ids
     for slot, digest in zip(prompt.slots, digests, strict=True):

@@ -26,7 +26,9 @@ class Stored(NamedTuple):
     def read(self, rows: slice | None = None) -> torch.Tensor:
         # Opened for each read, because every page that a mapping has touched counts as our memory.
         with safe_open(self.file, "pt") as tensors:
-            part = tensors.get_tensor(self.key) if rows is None else tensors.get_slice(self.key)[rows]
+            part = (
+                tensors.get_tensor(self.key) if rows is None else tensors.get_slice(self.key)[rows]
+            )
             result: torch.Tensor = part.to(torch.float32, copy=True)
         return result
 

@@ -83,7 +83,9 @@ class FusedDecoder:
         config, heads = decoder.config, _heads(decoder)
         self._rotary, self._embedding, self._head = decoder.rotary_emb, embedding, head
         # The kernel holds only addresses, so these must live as long as it does.
-        self._layers = [_layer(weights, f"{path}.layers.{n}", heads.eps) for n in range(len(decoder.layers))]
+        self._layers = [
+            _layer(weights, f"{path}.layers.{n}", heads.eps) for n in range(len(decoder.layers))
+        ]
         self._norm = weights.norm(f"{path}.norm", heads.eps)
         self._weights = kernel.Weights(
             np.array([[part.address for part in layer] for layer in self._layers], np.int64),
@@ -135,13 +137,17 @@ class FusedDecoder:
                 rows, width = row + np.flatnonzero(visual), features.shape[-1]
                 hidden[rows, :width], additions[:, rows, :width] = features[0], features[1:]
             spans += split(heads, row, len(ids), state.length, len(pages), row)
-            read_spans += split(heads, end - reads, reads, length - reads, len(pages), len(read_rows))
+            read_spans += split(
+                heads, end - reads, reads, length - reads, len(pages), len(read_rows)
+            )
             read_rows += range(end - reads, end)
             pages += [page.ctypes.data for page in state.pages]
             row = end
         turns = self._turns(np.concatenate([feed.positions for feed in feeds], axis=1))
         addresses, read = np.array(pages, np.int64), np.array(read_rows, np.int64)
-        return kernel.Step(hidden, turns, additions, addresses, table(spans), read, table(read_spans))
+        return kernel.Step(
+            hidden, turns, additions, addresses, table(spans), read, table(read_spans)
+        )
 
     def _turns(self, positions: NDArray[np.int64]) -> Floats:
         """From the model's own rotary module, so that every kind of M-RoPE is exact."""

@@ -80,7 +80,9 @@ def _tower_attention(
         options |= {"scaling": scaling, "is_causal": False}
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     qkv = torch.cat([part.transpose(1, 2) for part in (query, key, value)], dim=2)
-    out = self_attention(qkv.reshape(batch * length, -1).contiguous().numpy(), heads, [length] * batch)
+    out = self_attention(
+        qkv.reshape(batch * length, -1).contiguous().numpy(), heads, [length] * batch
+    )
     return torch.from_numpy(out)[:, : count * size].view(batch, length, count, size), None
 
 

@@ -25,8 +25,12 @@ def _numbers(root: Path, *files: str) -> list[int]:
 
 
 def usable_cores(root: Path = CGROUP) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _numbers(root, "cpu.max") or _numbers(root, "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    quota = _numbers(root, "cpu.max") or _numbers(
+        root, "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"
+    )
     return max(1, min(cores, math.floor(quota[0] / quota[1] + 0.5))) if quota else cores
 
 

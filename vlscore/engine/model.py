@@ -98,8 +98,12 @@ class Model:
             elif isinstance(module, nn.Conv3d):
                 self.module.set_submodule(path, PatchLinear(module))
             elif f"{path}.gate_up_proj" in weights.unread:
-                parts = (_experts(weights, f"{path}.{name}") for name in ("gate_up_proj", "down_proj"))
-                self.module.set_submodule(path, Int8Experts(next(parts), next(parts), module.act_fn))
+                parts = (
+                    _experts(weights, f"{path}.{name}") for name in ("gate_up_proj", "down_proj")
+                )
+                self.module.set_submodule(
+                    path, Int8Experts(next(parts), next(parts), module.act_fn)
+                )
 
 
 def _experts(weights: Weights, name: str) -> list[Matrix]:

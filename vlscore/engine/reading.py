@@ -61,7 +61,9 @@ class Reader:
                 parts.append(self._features_of(picture)[:, first:last])
         features = np.concatenate(parts, axis=1) if parts else None
         reads = int(end == len(prompt.ids))
-        feed = Feed(state, prompt.ids[start:end], prompt.positions[:, start:end], reads, visual, features)
+        feed = Feed(
+            state, prompt.ids[start:end], prompt.positions[:, start:end], reads, visual, features
+        )
         model.pause()
         began = self._clock()
         [logits] = model.decoder.forward([feed])
@@ -84,7 +86,12 @@ class Reader:
             self._model.pause()
             group = task.continuations[start : start + _SCORED_TOGETHER]
             feeds = [
-                Feed(state.fork(state.length), np.array(ids), task.prompt.positions_after(0, len(ids)), len(ids))
+                Feed(
+                    state.fork(state.length),
+                    np.array(ids),
+                    task.prompt.positions_after(0, len(ids)),
+                    len(ids),
+                )
                 for ids in group
             ]
             for ids, rows in zip(group, self._model.decoder.forward(feeds), strict=True):
@@ -94,7 +101,9 @@ class Reader:
                 scores.append(float(first[ids[0]] + inside + ending))
         return scores
 
-    def predict(self, task: Predict, state: State, logits: Floats, stops: Collection[int]) -> Predicted:
+    def predict(
+        self, task: Predict, state: State, logits: Floats, stops: Collection[int]
+    ) -> Predicted:
         """A token at a time, as an answer is written."""
         tokens: list[int] = []
         rows = []

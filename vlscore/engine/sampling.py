@@ -42,7 +42,9 @@ class Sampler:
 
     def __init__(self, sampling: Sampling, prompt: Ids, banned: Sequence[int]) -> None:
         self._sampling, self._banned = sampling, list(banned)
-        self._random = np.random.default_rng(None if sampling.seed is None else sampling.seed % 2**64)
+        self._random = np.random.default_rng(
+            None if sampling.seed is None else sampling.seed % 2**64
+        )
         self._in_prompt = set(prompt.tolist())
         self._written: Counter[int] = Counter()
 

@@ -34,7 +34,12 @@ class _Abandoned(Exception):
 
 class Engine:
     def __init__(
-        self, model: Model, cache: Cache, threads: int, stops: Collection[int], banned: Sequence[int]
+        self,
+        model: Model,
+        cache: Cache,
+        threads: int,
+        stops: Collection[int],
+        banned: Sequence[int],
     ) -> None:
         self.model, self.cache, self.rates = model, cache, Rates()
         self._threads, self._stops, self._banned = threads, stops, banned

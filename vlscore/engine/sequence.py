@@ -24,7 +24,9 @@ class Writing:
 
     def feed(self) -> Feed:
         count = len(self._unread)
-        positions = self.task.prompt.positions_after(self._state.length - len(self.task.prompt.ids), count)
+        positions = self.task.prompt.positions_after(
+            self._state.length - len(self.task.prompt.ids), count
+        )
         reads = 1 if self.task.alternatives is None else count
         return Feed(self._state, np.array(self._unread), positions, reads)
 

@@ -51,7 +51,9 @@ class FusedBlock:
         turns = None if position_embeddings is None else rotary_turns(*position_embeddings)
         qkv = self.qkv.apply(hidden, LAYER_NORM, self.attention_norm)
         lengths = [length] * (len(hidden) // length)
-        self.output.apply(self_attention(qkv, self.heads, lengths, turns, self.pause), add_to=hidden)
+        self.output.apply(
+            self_attention(qkv, self.heads, lengths, turns, self.pause), add_to=hidden
+        )
         for start in range(0, len(hidden), _MLP_ROWS):
             self.pause()
             rows = hidden[start : start + _MLP_ROWS]

@@ -28,7 +28,9 @@ class Weights:
 
         configs = model.config, model.config.get_text_config()
         tied = any(getattr(config, "tie_word_embeddings", False) for config in configs)
-        self.head_is_embedding = tied and HEAD not in self._stored and self.embedding in self._stored
+        self.head_is_embedding = (
+            tied and HEAD not in self._stored and self.embedding in self._stored
+        )
         if self.head_is_embedding:
             self._stored[HEAD] = self._stored[self.embedding]
         if self._adapter:

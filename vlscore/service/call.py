@@ -89,7 +89,9 @@ class Call:
             now - self._arrived,
         )
         answers = {
-            name: (responder.error or responder.answer) if isinstance(responder, Responder) else responder
+            name: (responder.error or responder.answer)
+            if isinstance(responder, Responder)
+            else responder
             for name, responder in self._plan.responders.items()
         }
         timings = Timings(*(round(value * 1000) for value in seconds))

@@ -26,7 +26,9 @@ class Drift(NamedTuple):
         return cls(len(reference), float(divergence.mean()), float(same.mean()))
 
 
-def predictions(service: Service, request: Request, tokens: Sequence[int] | int) -> tuple[list[int], Floats]:
+def predictions(
+    service: Service, request: Request, tokens: Sequence[int] | int
+) -> tuple[list[int], Floats]:
     """Tokens, and the logprobs before each. Given a count, the model writes that many at most."""
     plan = service.planner(request)(request.max_image_tokens)
     plan.media.decode(lambda: True)

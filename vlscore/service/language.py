@@ -27,7 +27,9 @@ class Language:
         generation = read_json(file) if file.exists() else {}
         self.size: int = config.vocab_size
         self.context: int = config.max_position_embeddings
-        self._own_sampling = {name: generation[name] for name in _MODEL_SAMPLING if generation.get(name)}
+        self._own_sampling = {
+            name: generation[name] for name in _MODEL_SAMPLING if generation.get(name)
+        }
         # Checkpoints disagree with themselves about where a turn ends, so every source counts.
         self.stops = set(self.prompts.ids_of(plugin.end_of_turn))
         for ids in generation.get("eos_token_id"), plugin.tokenizer.eos_token_id:

@@ -16,7 +16,7 @@ _TABLE_MARKS = re.compile(
     | \S\ {2,}\S                               # aligned columns
     | \d[^\n]{0,12}\n                          # lines that end in an amount
     | ^(?=.*\s)[\W\d_]*$                       # bare numbers or dashes
-    | (?i:^\W*(n/a|null|nan)\W*$)              # empty cells
+    | (?i:\b(n/a|null|nan)\b)                  # empty cells
     """,
     re.VERBOSE,
 )

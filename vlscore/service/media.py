@@ -36,10 +36,14 @@ class Media:
             if is_video:
                 if not plugin.video_placeholder:
                     raise plugin.no_video()
-                clip, notices = open_clip(data, param, request.fps, settings.max_video_frames, max_pixels)
+                clip, notices = open_clip(
+                    data, param, request.fps, settings.max_video_frames, max_pixels
+                )
                 self.items.append(Item(index, clip, content + repr(clip.numbers).encode()))
             else:
-                pages, notices = open_file(data, param, request.pages, settings.max_images, max_pixels)
+                pages, notices = open_file(
+                    data, param, request.pages, settings.max_images, max_pixels
+                )
                 self.items += [Item(index, page, content + b"%d" % page.page) for page in pages]
                 pictures += len(pages)
             if len(self.items) > settings.max_images:
@@ -69,7 +73,9 @@ class Media:
                     f"tokens, which is more than the budget of {own} from `max_image_tokens`."
                 )
                 notices = [Notice("image_budget_exceeded", message)]
-            visuals.append(Visual(layout, hashlib.sha256(digest + repr(layout).encode()).digest(), []))
+            visuals.append(
+                Visual(layout, hashlib.sha256(digest + repr(layout).encode()).digest(), [])
+            )
         return Fitted(self.items, visuals, [*self.notices, *notices])
 
 
@@ -110,7 +116,9 @@ class Fitted(NamedTuple):
                     continue
                 for item, visual in zip(self.items, self.visuals, strict=True):
                     if item.upload == part["index"]:
-                        content.append({"type": "video" if isinstance(item.source, Clip) else "image"})
+                        content.append(
+                            {"type": "video" if isinstance(item.source, Clip) else "image"}
+                        )
                         visuals.append(visual)
             placed.append(message | {"content": content})
         return placed, visuals

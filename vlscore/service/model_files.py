@@ -1,5 +1,6 @@
 """Where the model is: a folder, a hub name, or somewhere under AZUREML_MODEL_DIR."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -8,19 +9,32 @@ from typing import NamedTuple
 
 from huggingface_hub import snapshot_download
 
-from plugins.registry import DEFAULT_MODEL
+from plugins import DEFAULT_MODEL
 from processing.errors import StartupError
 
 from .settings import Settings
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _NEEDED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
+_SAMPLES = 1024
 
 
 class ModelFiles(NamedTuple):
     folder: Path
     adapter: Path | None
     name: str  # as replies give it
+
+    def fingerprint(self) -> str:
+        """Tells one set of weights from another, wherever they lie, by samples of each file."""
+        digest = hashlib.sha256()
+        for folder in filter(None, (self.folder, self.adapter)):
+            for file in sorted(folder.glob("*.safetensors")):
+                size = file.stat().st_size
+                with file.open("rb") as stream:
+                    for sample in range(_SAMPLES):
+                        stream.seek(size * sample // _SAMPLES)
+                        digest.update(stream.read(1024))
+        return digest.hexdigest()
 
 
 def download(name: str, revision: str | None, into: Path | None = None, code: bool = False) -> Path:
@@ -92,7 +106,9 @@ def _has_weights(files: list[str]) -> bool:
 def _only_model(root: Path, setting: str) -> Path:
     folders = list(_folders(root))
     found = [folder for folder, files in folders if _has_weights(files)]
-    found = found or [f for f, files in folders if "config.json" in files and not _is_adapter(files)]
+    found = found or [
+        f for f, files in folders if "config.json" in files and not _is_adapter(files)
+    ]
     if len(found) > 1:
         names = ", ".join(os.path.relpath(folder, root) for folder in found)
         raise StartupError(

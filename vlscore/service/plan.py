@@ -49,7 +49,7 @@ class Plan:
         self.seconds, self._prompt_tokens = self._predict(list(self.owners))
 
     def _predict(self, tasks: list[Task]) -> tuple[float, int]:
-        """An idle engine's time to the first token, and how many prompt tokens it will then hold."""
+        """An idle engine's time to the first token, and the prompt tokens that it will hold."""
         costs, cache, rates = self._engine.model.costs, self._engine.cache, self._engine.rates
         towers: dict[bytes, float] = {}
         work, held, previous = 0.0, 0, None

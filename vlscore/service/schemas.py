@@ -87,18 +87,26 @@ class Schema:
         if "pattern" in copy and not self._enforces(str(copy["pattern"])):
             del copy["pattern"]
         # The parts of an intersection each declare only some of the keys.
-        joined = "allOf" in copy or ("properties" in copy and {"anyOf", "oneOf", "$ref"} & set(copy))
+        joined = "allOf" in copy or (
+            "properties" in copy and {"anyOf", "oneOf", "$ref"} & set(copy)
+        )
         for key, value in schema.items():
             if key in _MANY and isinstance(value, list):
                 copy[key] = [self._enforceable(part, closable and not joined) for part in value]
             elif key in _NAMED and isinstance(value, dict):
-                copy[key] = {name: self._enforceable(part, closable) for name, part in value.items()}
+                copy[key] = {
+                    name: self._enforceable(part, closable) for name, part in value.items()
+                }
             elif key in _ONE:
                 copy[key] = self._enforceable(value, closable)
         declared = copy.get("properties")
         if closable and not joined and declared and copy.get("additionalProperties", True) is True:
             required = copy.get("required")
-            undeclared = {key: {} for key in required if key not in declared} if isinstance(required, list) else {}
+            undeclared = (
+                {key: {} for key in required if key not in declared}
+                if isinstance(required, list)
+                else {}
+            )
             copy |= {"properties": declared | undeclared, "additionalProperties": False}
         return copy
 

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 
 from plugins.base import Source
@@ -19,6 +20,7 @@ from ..engine.cache import Cache
 from ..engine.checkpoint import check_folder
 from ..engine.faults import log
 from ..engine.jobs import Job
+from ..engine.kernels.precompile import compiling_aside
 from ..engine.model import Model
 from ..engine.rates import Rates
 from ..engine.scheduler import Engine
@@ -43,11 +45,13 @@ class Service:
         self.files = find_model(settings)
         self.name, self.threads = self.files.name, settings.threads or machine.usable_cores()
         machine.tune_allocator()
-        # On a thread that then ends: an idle OpenMP team would stop the engine's from spinning.
+        # On a thread of its own, so that the caller's thread count is left alone.
         with ThreadPoolExecutor(1) as loader:
             self.language, model = loader.submit(self._load, self.files).result()
         language = self.language
-        self.engine = Engine(model, Cache(0), self.threads, language.stops, language.prompts.feature_ids)
+        self.engine = Engine(
+            model, Cache(0), self.threads, language.stops, language.prompts.feature_ids
+        )
         self._decoding = threading.BoundedSemaphore(_DECODING_AT_ONCE)
         # The limits take effect after warm-up, so that tight ones cannot refuse it.
         self.admission = Admission(1, 2**62)
@@ -72,11 +76,14 @@ class Service:
 
     def _load(self, files: ModelFiles) -> tuple[Language, Model]:
         settings = self.settings
-        machine.use_threads(self.threads)
+        machine.use_threads(1)  # the reads are small, and more threads made them slower
         check_folder(files.folder)
-        plugin = load_plugin(Source(files.folder, settings.trust_remote_code, settings.processor_kwargs))
-        language = Language(plugin, files.folder)
-        return language, Model(plugin, files.folder, files.adapter, settings.precision)
+        source = Source(files.folder, settings.trust_remote_code, settings.processor_kwargs)
+        with compiling_aside() if settings.precision == "int8" else nullcontext():
+            plugin = load_plugin(source)
+            language = Language(plugin, files.folder)
+            machine.release_memory()  # building the tokenizers leaves much of it free
+            return language, Model(plugin, files.folder, files.adapter, settings.precision)
 
     def _warm_up(self) -> None:
         """Once to compile the kernels, and once more to measure this machine's rates."""
@@ -98,7 +105,7 @@ class Service:
         limit = settings.memory_mb * MB if settings.memory_mb else machine.memory_limit()
         if (spare := int(limit * _USABLE_MEMORY) - used) < _LEAST_SPARE_MEMORY:
             raise StartupError(
-                f"The model takes {used // MB:,} MB of the {limit // MB:,} MB allowed, which leaves "
+                f"The model takes {used // MB:,} MB of the {limit // MB:,} MB allowed, leaving "
                 "none for requests. Use a larger instance, or raise VLSCORE_MEMORY_MB."
             )
         self.engine.cache.budget = cache = min(settings.cache_mb * MB, spare // 3)
@@ -108,7 +115,9 @@ class Service:
         """Read the files' headers, and give the request's plan at any picture budget."""
         language, settings = self.language, self.settings
         media = Media(request, language.plugin, settings)
-        return lambda budget: Plan(request, Context(language, settings, media.fit(budget)), self.engine)
+        return lambda budget: Plan(
+            request, Context(language, settings, media.fit(budget)), self.engine
+        )
 
     def start(
         self,

@@ -5,7 +5,15 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, Json, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BeforeValidator,
+    Field,
+    Json,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from processing.errors import StartupError
@@ -27,7 +35,8 @@ class Settings(BaseSettings):
     trust_remote_code: bool = False
     precision: Annotated[Literal["int8", "float32"], _Lowered] = "int8"
     threads: PositiveInt | None = None
-    vector_lanes: Literal["4", "8", "16"] | None = None  # the kernels read it themselves
+    vector_lanes: Literal["8", "16"] | None = None  # the kernels read it themselves
+    batch_request: Path = Path("batch/request.json")  # for batch_score.py, from its folder
 
     deadline_ms: PositiveInt = 170_000
     max_new_tokens: PositiveInt = 512

@@ -24,7 +24,12 @@ class Transcript:
         calls: Markers | None = None,
         parse_call: Callable[[str], ToolCall | None] = lambda text: None,
     ) -> None:
-        self._stops, self._thinking, self._calls, self._parse_call = stops, thinking, calls, parse_call
+        self._stops, self._thinking, self._calls, self._parse_call = (
+            stops,
+            thinking,
+            calls,
+            parse_call,
+        )
         self.channel: Channel = "reasoning" if in_reasoning else "content"
         self.content = self.reasoning = ""
         self.calls: list[ToolCall] = []
@@ -72,7 +77,11 @@ class Transcript:
             self.channel = watched[marker]
 
     def _take(self, count: int) -> tuple[str, list[Logprob]]:
-        text, self._held, self._passed = self._held[:count], self._held[count:], self._passed + count
+        text, self._held, self._passed = (
+            self._held[:count],
+            self._held[count:],
+            self._passed + count,
+        )
         tokens = []
         while self._tokens and self._tokens[0][0] <= self._passed:
             tokens.append(self._tokens.popleft()[1])

@@ -13,8 +13,10 @@ _GRACE_SECONDS = 5.0
 
 
 def watch(service: Service, exit_process: bool) -> None:
-    """If the engine dies or stalls, fail its requests and perhaps exit, for a new worker to start."""
-    threading.Thread(target=_watch, args=(service, exit_process), name="vlscore-watchdog", daemon=True).start()
+    """If the engine dies or stalls, fail its requests and perhaps exit, for a new worker."""
+    threading.Thread(
+        target=_watch, args=(service, exit_process), name="vlscore-watchdog", daemon=True
+    ).start()
 
 
 def _watch(service: Service, exit_process: bool) -> None:

@@ -21,7 +21,9 @@ _MOST_FIELDS = 1000
 
 
 def too_large(settings: Settings) -> RequestError:
-    message = f"The body is over {settings.max_body_mb:g} MB. Scale the pictures down, or send fewer."
+    message = (
+        f"The body is over {settings.max_body_mb:g} MB. Scale the pictures down, or send fewer."
+    )
     return RequestError("too_large", message)
 
 

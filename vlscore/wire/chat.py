@@ -24,7 +24,9 @@ def _wrapped(key: str) -> BeforeValidator:
 
 
 def _unsupported(param: str, cure: str) -> RequestError:
-    return RequestError("unsupported", f"The service does not support this `{param}`. {cure}", param)
+    return RequestError(
+        "unsupported", f"The service does not support this `{param}`. {cure}", param
+    )
 
 
 class Link(Fields):
@@ -83,8 +85,18 @@ class PastCall(Fields):
 
 
 class ChatMessage(Fields):
-    ignored = ("name", "parsed", "refusal", "annotations", "audio", "reasoning", "reasoning_content")
-    role: Annotated[Literal["system", "developer", "user", "assistant", "tool", "function"], _Lowered]
+    ignored = (
+        "name",
+        "parsed",
+        "refusal",
+        "annotations",
+        "audio",
+        "reasoning",
+        "reasoning_content",
+    )
+    role: Annotated[
+        Literal["system", "developer", "user", "assistant", "tool", "function"], _Lowered
+    ]
     content: Annotated[
         list[Annotated[Part, BeforeValidator(lambda v: text_part(v) if isinstance(v, str) else v)]],
         BeforeValidator(
@@ -115,7 +127,11 @@ class ChatMessage(Fields):
         calls = [(call.id, call.function) for call in self.tool_calls]
         if calls := calls + ([("", self.function_call)] if self.function_call else []):
             message["tool_calls"] = [
-                {"id": id_, "type": "function", "function": call.for_template(f"{param}.tool_calls", settings)}
+                {
+                    "id": id_,
+                    "type": "function",
+                    "function": call.for_template(f"{param}.tool_calls", settings),
+                }
                 for id_, call in calls
             ]
         return message | ({"tool_call_id": self.tool_call_id} if self.tool_call_id else {})
@@ -156,7 +172,9 @@ class TemplateOptions(Fields):
 class ChatRequest(Writing, Budgets):
     """OpenAI's Chat Completions, with the scoring request's budgets and deadline."""
 
-    synonyms: ClassVar[dict[str, str]] = dict.fromkeys(("max_tokens", "max_new_tokens"), "max_completion_tokens")
+    synonyms: ClassVar[dict[str, str]] = dict.fromkeys(
+        ("max_tokens", "max_new_tokens"), "max_completion_tokens"
+    )
     ignored = (
         *("model", "user", "metadata", "store", "service_tier", "prediction", "safety_identifier"),
         *("prompt_cache_key", "prompt_cache_retention"),
@@ -174,7 +192,9 @@ class ChatRequest(Writing, Budgets):
     logprobs: bool = False
     top_logprobs: Whole | None = Field(None, ge=0, le=20)
     logit_bias: dict[int, Annotated[Real, Field(ge=-100, le=100)]] = {}
-    reasoning_effort: str | None = Field(None, description="`none` or `minimal` turns thinking off.")
+    reasoning_effort: str | None = Field(
+        None, description="`none` or `minimal` turns thinking off."
+    )
     chat_template_kwargs: TemplateOptions = TemplateOptions()
     # Each of these would change the answer, so any value but its default is refused.
     n: Whole = 1
@@ -186,11 +206,21 @@ class ChatRequest(Writing, Budgets):
     function_call: Any = None
 
     def internal(self, settings: Settings) -> Request:
-        for name in "n", "modalities", "verbosity", "audio", "web_search_options", "functions", "function_call":
+        for name in (
+            "n",
+            "modalities",
+            "verbosity",
+            "audio",
+            "web_search_options",
+            "functions",
+            "function_call",
+        ):
             if getattr(self, name) != ChatRequest.model_fields[name].default:
                 raise _unsupported(name, "Use `tools`." if "function" in name else "Leave it out.")
         uploads: list[Upload] = []
-        messages = [m.internal(f"messages[{n}]", uploads, settings) for n, m in enumerate(self.messages)]
+        messages = [
+            m.internal(f"messages[{n}]", uploads, settings) for n, m in enumerate(self.messages)
+        ]
         question = Question(
             messages,
             self._extract(),
@@ -219,13 +249,17 @@ class ChatRequest(Writing, Budgets):
         if self.response_format.type == "json_object":
             return Extract({"type": "object"}, False, "response_format")
         if not (named := self.response_format.json_schema):
-            raise RequestError("invalid_request", "`response_format.json_schema` is missing.", "response_format")
+            raise RequestError(
+                "invalid_request", "`response_format.json_schema` is missing.", "response_format"
+            )
         described = {"description": named.description} if named.description else {}
         return Extract(described | named.schema_, self.show_schema, "response_format")
 
     def _tools(self) -> Tools | None:
         offered = [
-            Tool(f.name, f.description, {"type": "object", "properties": {}} | f.parameters, f.strict)
+            Tool(
+                f.name, f.description, {"type": "object", "properties": {}} | f.parameters, f.strict
+            )
             for f in (tool.function for tool in self.tools)
         ]
         names = [tool.name for tool in offered]

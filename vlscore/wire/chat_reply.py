@@ -24,7 +24,11 @@ class ChatReply:
     def __init__(self, request: ChatRequest, model: str) -> None:
         self._wants_logprobs = request.wants_logprobs
         self._wants_usage = request.stream_options.include_usage
-        self._head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": model}
+        self._head = {
+            "id": f"chatcmpl-{uuid.uuid4().hex}",
+            "created": int(time.time()),
+            "model": model,
+        }
 
     def whole(self, outcome: Outcome) -> dict[str, Any]:
         answer = only_answer(outcome)
@@ -54,7 +58,9 @@ class ChatReply:
             elif delta.reasoning:
                 yield self._chunk(_reasoning(delta.reasoning))
             elif delta.content or (delta.logprobs and self._wants_logprobs):
-                yield self._chunk({"content": delta.content}, {"logprobs": self._logprobs(delta.logprobs)})
+                yield self._chunk(
+                    {"content": delta.content}, {"logprobs": self._logprobs(delta.logprobs)}
+                )
             elif time.monotonic() - last_sent > _KEEP_ALIVE_SECONDS:
                 yield ": reading\n\n"  # a comment, so that proxies see life
             else:
@@ -68,7 +74,9 @@ class ChatReply:
 
     def _chunk(self, delta: dict[str, Any], choice: Any = None, top: Any = None) -> str:
         own = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": None} | (choice or {})
-        return event(self._head | {"object": "chat.completion.chunk", "choices": [own]} | (top or {}))
+        return event(
+            self._head | {"object": "chat.completion.chunk", "choices": [own]} | (top or {})
+        )
 
     def _logprobs(self, tokens: Sequence[Logprob]) -> dict[str, Any] | None:
         if not self._wants_logprobs:

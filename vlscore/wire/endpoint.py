@@ -1,5 +1,6 @@
 """What score.py hands to Azure's inference server."""
 
+import gc
 import json
 import logging
 import os
@@ -32,6 +33,7 @@ class Endpoint:
         if self.service:
             self.service.close()
         self.service = Service(load_settings())
+        gc.freeze()  # or each full collection would walk torch and transformers, with the GIL held
         # The server has imported its routes by now, and has not yet registered them.
         blueprint = getattr(sys.modules.get(_ROUTES), "main_blueprint", None)
         watch(self.service, exit_process=blueprint is not None)
@@ -52,7 +54,9 @@ class Endpoint:
         exchange = Exchange(service)
         try:
             size = min(len(body), service.settings.max_body_bytes)
-            return json.dumps(exchange.answer(lambda: parse_body(body, "", b"", service.settings), size, False))
+            return json.dumps(
+                exchange.answer(lambda: parse_body(body, "", b"", service.settings), size, False)
+            )
         finally:
             exchange.close()
 
@@ -60,10 +64,17 @@ class Endpoint:
         model = {"id": service.name, "object": "model", "created": 0, "owned_by": "vlscore"}
         try:
             blueprint.add_url_rule(
-                "/v1/chat/completions", "chat", lambda: respond(service, flask.request), methods=["POST"]
+                "/v1/chat/completions",
+                "chat",
+                lambda: respond(service, flask.request),
+                methods=["POST"],
             )
-            blueprint.add_url_rule("/v1/models", "models", lambda: json_response({"object": "list", "data": [model]}))
-            blueprint.add_url_rule("/v1/models/<path:name>", "model", lambda name: json_response(model))
+            blueprint.add_url_rule(
+                "/v1/models", "models", lambda: json_response({"object": "list", "data": [model]})
+            )
+            blueprint.add_url_rule(
+                "/v1/models/<path:name>", "model", lambda name: json_response(model)
+            )
         except (AssertionError, AttributeError):  # this is not the server's public API
             log.warning("This inference server takes no /v1 routes. Send chat requests to /score.")
 

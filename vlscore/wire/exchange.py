@@ -48,7 +48,10 @@ class Exchange:
             fields = read()
             if not any(plain_name(key) == "messages" for key in fields if fields[key] is not None):
                 self._dialect = "scoring"
-                request = read_scoring({k: v for k, v in fields.items() if plain_name(k) != "messages"}, service.settings)
+                request = read_scoring(
+                    {k: v for k, v in fields.items() if plain_name(k) != "messages"},
+                    service.settings,
+                )
                 del fields  # the base64, which is larger than the files
                 self._call = service.start(request, ticket, self._gone)
                 return scoring_reply(self._call.outcome(), service.name, request.named)
@@ -102,7 +105,9 @@ class Exchange:
         }
         if self._call:
             outcome = self._call.so_far()
-            ends = {getattr(answer, "finish_reason", "error") for answer in outcome.answers.values()}
+            ends = {
+                getattr(answer, "finish_reason", "error") for answer in outcome.answers.values()
+            }
             line |= {
                 "finish_reason": ",".join(sorted(ends)) if self.status == 200 else None,
                 "images": len(outcome.pictures),

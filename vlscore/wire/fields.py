@@ -53,7 +53,9 @@ def from_json_text(value: Any, info: ValidationInfo) -> Any:
 
 def _stops(value: Any, info: ValidationInfo) -> Any:
     if isinstance(value, str):
-        value = from_json_text(value, info) if re.fullmatch(r'\[\s*".*"\s*\]', value, re.S) else [value]
+        value = (
+            from_json_text(value, info) if re.fullmatch(r'\[\s*".*"\s*\]', value, re.S) else [value]
+        )
     return [stop for stop in value if stop != ""] if isinstance(value, list) else value
 
 
@@ -172,4 +174,6 @@ class Budgets(Fields):
             message = "`min_image_tokens` is more than `max_image_tokens`."
             raise RequestError("invalid_request", message, "min_image_tokens")
         deadline, pages = self.deadline_ms or settings.deadline_ms, Pages.parse(self.pages)
-        return Request(uploads, questions, most, deadline, self.min_image_tokens, pages, self.fps, named)
+        return Request(
+            uploads, questions, most, deadline, self.min_image_tokens, pages, self.fps, named
+        )

@@ -68,7 +68,9 @@ def _warn_of_one_thread() -> None:
 
 def _request_id(request: Request) -> str:
     """The one that the server puts in the response's x-request-id."""
-    return str(g.get("request_id", "") if has_app_context() else request.headers.get("x-request-id", ""))
+    return str(
+        g.get("request_id", "") if has_app_context() else request.headers.get("x-request-id", "")
+    )
 
 
 def _read_fields(request: Request, settings: Settings) -> dict[str, Any]:

@@ -34,7 +34,9 @@ def parse_json(text: str, max_depth: int, param: str | None = None) -> Any:
     except RecursionError:
         raise too_deep from None
     except json.JSONDecodeError as error:
-        message = f"{what} is not valid JSON at line {error.lineno}, column {error.colno}. {_hint(error)}"
+        message = (
+            f"{what} is not valid JSON at line {error.lineno}, column {error.colno}. {_hint(error)}"
+        )
         raise RequestError("invalid_json", message, param) from None
     except ValueError:
         message = f"{what} holds NaN, Infinity or a number too long to read."
@@ -81,6 +83,8 @@ def _hint(error: json.JSONDecodeError) -> str:
         return "Use straight double quotation marks."
     if found in "]}," and (before.endswith(",") or "trailing" in error.msg):
         return "Remove the comma before the closing bracket."
+    if found == "`":
+        return "Remove the Markdown fence around it."
     if found in "/#":
         return "JSON has no comments."
     return "Check the quotation marks, backslashes and commas there."

@@ -53,7 +53,12 @@ Labels = Annotated[
     dict[Text, Text | None],
     BeforeValidator(_labels),
     WithJsonSchema(
-        {"anyOf": [{"type": "array", "items": _STRINGS}, {"type": "object", "additionalProperties": _STRINGS}]}
+        {
+            "anyOf": [
+                {"type": "array", "items": _STRINGS},
+                {"type": "object", "additionalProperties": _STRINGS},
+            ]
+        }
     ),
 ]
 
@@ -72,7 +77,9 @@ class Asking(Writing):
     show_schema: bool = True
     labels: Labels | None = Field(None, description="A list, or labels with descriptions.")
     multi_label: bool = False
-    locate: Annotated[Typed, BeforeValidator(_joined)] | None = Field(None, description="What to find.")
+    locate: Annotated[Typed, BeforeValidator(_joined)] | None = Field(
+        None, description="What to find."
+    )
 
     def task(self, settings: Settings) -> Extract | Classify | Locate | None:
         if sum(getattr(self, name) is not None for name in _TASKS) > 1:
@@ -82,12 +89,16 @@ class Asking(Writing):
             return Classify(_checked(self.labels, settings), self.multi_label)
         if self.locate is not None:
             if not self.locate.strip():
-                raise RequestError("invalid_request", "`locate` is empty. Say what to find.", "locate")
+                raise RequestError(
+                    "invalid_request", "`locate` is empty. Say what to find.", "locate"
+                )
             return Locate(self.locate)
         if self.schema_ is None:
             return None
         if not isinstance(self.schema_, dict):
-            raise RequestError("invalid_schema", "`schema` should be a JSON Schema object.", "schema")
+            raise RequestError(
+                "invalid_schema", "`schema` should be a JSON Schema object.", "schema"
+            )
         return Extract(self.schema_, self.show_schema)
 
     def question(self, uploads: list[Upload], settings: Settings) -> Question:

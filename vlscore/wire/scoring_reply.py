@@ -1,4 +1,4 @@
-"""The scoring dialect's reply. The models describe it in swagger3.json, and tests hold it to them."""
+"""The scoring dialect's reply. The models describe it, for swagger3.json and the tests."""
 
 from typing import Any, Literal
 
@@ -57,7 +57,7 @@ class ErrorReply(BaseModel):
 
 
 class Reply(BaseModel):
-    """A task's fields appear only with that task. With `questions`, `answers` stands for `result`."""
+    """A task's fields come only with that task. With `questions`, `answers` replaces `result`."""
 
     result: str | None = None
     reasoning: str | None = None
@@ -98,10 +98,17 @@ def scoring_reply(outcome: Outcome, model: str, named: bool) -> dict[str, Any]:
     if not named:
         return _reply(only_answer(outcome), outcome, model)
     answers = {
-        name: answer.as_json() if isinstance(answer, RequestError) else _reply(answer, outcome, model)
+        name: answer.as_json()
+        if isinstance(answer, RequestError)
+        else _reply(answer, outcome, model)
         for name, answer in outcome.answers.items()
     }
-    return {"answers": answers, "model": model, "usage": outcome.usage(), **circumstances(outcome, [])}
+    return {
+        "answers": answers,
+        "model": model,
+        "usage": outcome.usage(),
+        **circumstances(outcome, []),
+    }
 
 
 def _reply(answer: Answer, outcome: Outcome, model: str) -> dict[str, Any]:

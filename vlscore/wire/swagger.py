@@ -10,6 +10,8 @@ from .scoring import ScoringRequest
 from .scoring_reply import ErrorReply, Reply
 
 _REFERENCE = "#/components/schemas/{model}"
+# Pydantic leaves its own names on a bound that follows a validator.
+_BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
 _ERRORS = {
     "400": "The request cannot be answered as it is.",
     "413": "It is past a limit.",
@@ -24,7 +26,7 @@ def _for_openapi_3(node: Any) -> Any:
         return [*map(_for_openapi_3, node)]
     if not isinstance(node, dict):
         return node
-    node = {key: _for_openapi_3(value) for key, value in node.items()}
+    node = {_BOUNDS.get(key, key): _for_openapi_3(value) for key, value in node.items()}
     if "default" in node and node["default"] is None:
         del node["default"]
     if {"type": "null"} in node.get("anyOf", ()):
@@ -41,19 +43,30 @@ def _for_openapi_3(node: Any) -> Any:
 
 
 def _json(*options: Any) -> dict[str, Any]:
-    schemas = [o if isinstance(o, dict) else {"$ref": _REFERENCE.format(model=o.__name__)} for o in options]
+    schemas = [
+        o if isinstance(o, dict) else {"$ref": _REFERENCE.format(model=o.__name__)} for o in options
+    ]
     return {"application/json": {"schema": {"anyOf": schemas} if len(schemas) > 1 else schemas[0]}}
 
 
 def document() -> dict[str, Any]:
     models = ScoringRequest, ChatRequest, Reply, ErrorReply
-    _, schemas = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
+    _, schemas = models_json_schema(
+        [(model, "validation") for model in models], ref_template=_REFERENCE
+    )
     # Clients send fields that we accept and ignore, such as `model`.
     for schema in schemas["$defs"].values():
         schema.pop("additionalProperties", None)
-    completion = {"type": "object", "description": "OpenAI's chat completion.", "required": ["choices"]}
+    completion = {
+        "type": "object",
+        "description": "OpenAI's chat completion.",
+        "required": ["choices"],
+    }
     answered = _json(Reply, completion) | {"text/event-stream": {"schema": {"type": "string"}}}
-    errors = {status: {"description": text, "content": _json(ErrorReply)} for status, text in _ERRORS.items()}
+    errors = {
+        status: {"description": text, "content": _json(ErrorReply)}
+        for status, text in _ERRORS.items()
+    }
     score = {
         "operationId": "score",
         "summary": "Answer a question about pictures. A body with `messages` is a chat request.",

@@ -15,12 +15,12 @@ from .pages import (
     COUNT,
     FIRST_PAGE,
     MAX_HEAD,
-    MAX_WEIGHT,
     OUT_ROW,
     PAGE,
     POSITION,
     ROW,
     VISIBLE,
+    WEIGHT_BITS,
     Heads,
     encode_head,
     open_page,
@@ -43,7 +43,7 @@ from .vector import (
     zeros,
 )
 
-QUERIES = 96  # in one job: they share each page while it is in the L1 cache
+QUERIES = 192  # in one job: they share each page while it is in the L1 cache
 MASKED = -1e30  # finite, so that no difference of two scores is NaN
 LINE = 2 * PANEL  # int16 in one pair of a panel
 LOOK_AHEAD = 2048
@@ -95,13 +95,12 @@ def _meet_page(queries: Any, state: Any, page: Any, start: int, size: int, rows:
     store(kept, exp2(load(kept, rows, 1, 0)), 0)
     store(gained, exp2(load(gained, rows, 1, 0)), 0)
     for row in range(rows):
-        if tops[row] == float32(MASKED):
+        if tops[row] == float32(MASKED):  # the whole page is in this query's future
             gained[row] = 0
-        line = exp2(load(scores + row * PAGE, PAGE, 1, 0) - tops[row]) * float32(MAX_WEIGHT)
+        line = exp2(load(scores + row * PAGE, PAGE, 1, 0) - (tops[row] - float32(WEIGHT_BITS)))
         store(weights + row * PAGE, to_int16(line), 0)
         sums = state + row * STATE + SUMS
         mass = line * load(scales + 2 * PAGE, PAGE, 1, 0)
-        mass = keep_first(mass, state[row * STATE + LIMIT] - start, 0.0)
         store(sums, fma(mass, gained[row], load(sums, PAGE, 1, 0) * kept[row]), 0)
 
     for first in range(0, size, PANEL):

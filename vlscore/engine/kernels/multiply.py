@@ -37,8 +37,8 @@ BIAS_BYTES = 4 * PANEL
 TILE_SIZE = ROWS * PANEL
 THIRD, TWO_THIRDS = ROWS // 3, 2 * ROWS // 3
 LOOK_AHEAD = 2048  # bytes between the weights in use and those being fetched
-CACHED_VALUES = 160_000  # activations that stay in a core's L2 cache while the panels stream past
-JOBS_A_THREAD = 4  # enough to even out a thread that falls behind
+CACHED_VALUES = 320_000  # activations that stay in a core's L2 cache while the panels stream past
+JOBS_A_THREAD = 16  # enough to even out a thread that falls behind
 
 
 @inlined
@@ -52,7 +52,9 @@ def _multiply_tile(pairs: Any, scales: Any, panel: Any, groups: int, sums: Any, 
             columns = convert(load(weights, PAIR_BYTES, 1, 0), int16)
             exact = exact + dot_pairs(load(pairs + pair, 1, rows, PAIRS), columns)
         prefetch(panel + LOOK_AHEAD)
-        weight_scales = view(convert(load(pointer(panel, int16), PANEL, 1, 0), int32) << 16, float32)
+        weight_scales = view(
+            convert(load(pointer(panel, int16), PANEL, 1, 0), int32) << 16, float32
+        )
         part = convert(exact, float32) * weight_scales
         store(sums, fma(part, load(scales, 1, rows, 1), load(sums, PANEL, rows, PANEL)), PANEL)
         pairs, scales, panel = pairs + ROWS * PAIRS, scales + ROWS, panel + GROUP_BYTES

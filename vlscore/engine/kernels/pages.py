@@ -20,7 +20,7 @@ MAX_HEAD = 128
 # Two vectors no longer than this have a dot product that fits in int32, rounding included.
 MAX_LENGTH = 46_000
 # PAGE products of a weight and a value fit in int32.
-MAX_WEIGHT, MAX_VALUE = 8191, 4095
+WEIGHT_BITS, MAX_VALUE = 13, 4000
 
 # A span is a run of one sequence's rows. These are the columns of a table of spans.
 ROW, COUNT, POSITION, VISIBLE, FIRST_PAGE, OUT_ROW = range(6)

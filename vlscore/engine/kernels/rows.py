@@ -39,7 +39,7 @@ def _quantize_row(
 ) -> None:
     groups = -(-width // GROUP)
     mean, inverse = float32(0), float32(1)
-    if before == RMS_NORM or before == LAYER_NORM:
+    if before in (RMS_NORM, LAYER_NORM):
         mean, inverse = _moments(x, width, before == LAYER_NORM, eps)
     for group in range(groups):
         start, second_half = group * GROUP, (groups + group) * GROUP

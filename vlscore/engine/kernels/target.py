@@ -1,9 +1,12 @@
 """The CPU that the kernels are compiled for, and how they are compiled."""
 
+import atexit
 import hashlib
 import os
+import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +16,8 @@ import numba
 Kernel = Callable[..., Any]
 
 # Lanes in a register: (rows, columns) of a tile whose int32 sums fill the register file.
-TILES = {16: (12, 32), 8: (6, 16), 4: (6, 16)}
+# Arm's registers are half as wide as AVX2's and twice as many, so it takes the same tile.
+TILES = {16: (12, 32), 8: (6, 16)}
 
 # TBB is slower to wake, and shares no threads with torch.
 _config: Any = numba.config
@@ -27,7 +31,7 @@ def _lanes() -> int:
     features = _config.CPU_FEATURES
     if features is None:
         features = llvm.get_host_cpu_features().flatten()
-    return 16 if "+avx512bw" in features else 8 if "+avx2" in features else 4
+    return 16 if "+avx512bw" in features else 8
 
 
 LANES = _lanes()
@@ -35,31 +39,34 @@ ROWS, PANEL = TILES[LANES]
 GROUP = 64  # inputs that share a scale
 
 
-def _cache_folder() -> str | None:
+def _cache_folder() -> Path | None:
     """A folder named for all of the kernels' source, or None if none can be written.
 
     Numba checks only a function's own file, and would keep code inlined from an edited one.
     """
     sources = sorted(Path(__file__).parent.glob("*.py"))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(_config.CACHE_DIR or home, "vlscore", f"{digest[:16]}-{LANES}")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return None
-    return str(folder)
+    name = Path("vlscore", f"{digest[:16]}-{LANES}")
+    home = _config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    with suppress(OSError):
+        (home / name).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=home / name).close()
+        return Path(home, name).absolute()
+    with suppress(OSError):
+        private = tempfile.mkdtemp(prefix="vlscore-")  # cached code runs, so nobody else may write
+        atexit.register(shutil.rmtree, private, ignore_errors=True)
+        return private / name
+    return None
 
 
-_CACHE = _cache_folder()
+CACHE = _cache_folder()
 
 
 def kernel(function: Kernel) -> Kernel:
     """Compile an entry point, which Python calls without the GIL."""
-    previous, _config.CACHE_DIR = _config.CACHE_DIR, _CACHE or ""
+    previous, _config.CACHE_DIR = _config.CACHE_DIR, str(CACHE or "")
     try:
-        return numba.njit(nogil=True, cache=bool(_CACHE), error_model="numpy")(function)
+        return numba.njit(nogil=True, cache=bool(CACHE), error_model="numpy")(function)
     finally:
         _config.CACHE_DIR = previous
 

@@ -36,10 +36,14 @@ class Classification(Responder):
         owners = spellings(self._choices)
         self._owners = np.array([self._choices.index(label) for label in owners.values()])
         continuations = [language.encode(spelling) for spelling in owners]
-        endings = sorted(language.stops | {ids[0] for e in _ENDINGS if len(ids := language.encode(e)) == 1})
+        endings = sorted(
+            language.stops | {ids[0] for e in _ENDINGS if len(ids := language.encode(e)) == 1}
+        )
         for ask in asks:
             # A label is scored as the answer's first words, so there is no reasoning before it.
-            prompt, visuals = language.prompt(instructed(question.messages, ask), context.media, False)
+            prompt, visuals = language.prompt(
+                instructed(question.messages, ask), context.media, False
+            )
             self.tasks.append(Score(prompt, visuals, continuations, endings))
         self._shares: list[list[float]] = []
 

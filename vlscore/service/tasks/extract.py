@@ -14,7 +14,9 @@ class Extraction(Write):
         self._schema = schema = Schema(task.schema, task.param, context.settings.max_schema_kb)
         messages = question.messages
         if task.show_schema:
-            messages = instructed(messages, f"Answer in compact JSON that fits this schema: {schema.shown}")
+            messages = instructed(
+                messages, f"Answer in compact JSON that fits this schema: {schema.shown}"
+            )
         super().__init__(question, context, messages, schema.lark(), needs_logprobs=True)
 
     def uncompilable(self, cause: str) -> RequestError:
@@ -28,6 +30,10 @@ class Extraction(Write):
         if answer.finish_reason == "stop" and self.transcript.channel != "stopped":
             data, fault = self._schema.read(answer.text)  # type: ignore[assignment]
         scores = {} if fault else confidence(answer.logprobs)
-        answer.fields = {"data": data, "confidence": scores, "min_confidence": min(scores.values(), default=None)}
+        answer.fields = {
+            "data": data,
+            "confidence": scores,
+            "min_confidence": min(scores.values(), default=None),
+        }
         if fault:
             answer.notices.append(Notice("no_data", f"There is no `data`: the answer {fault}."))

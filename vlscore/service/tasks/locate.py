@@ -31,7 +31,12 @@ class Location(Write):
         self.answer.fields = {"objects": [{"label": label, "box": [*box]} for label, box in boxes]}
 
     def _in_pixels(self, found: Found) -> tuple[int, ...]:
-        axes = zip((found.box[::2], found.box[1::2]), self._picture.size, self._picture.coverage, strict=True)
+        axes = zip(
+            (found.box[::2], found.box[1::2]),
+            self._picture.size,
+            self._picture.coverage,
+            strict=True,
+        )
         (left, right), (top, bottom) = (
             sorted(round(min(share / covered, 1) * side) for share in shares)
             for shares, side, covered in axes

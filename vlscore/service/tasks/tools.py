@@ -21,7 +21,10 @@ class Toolbox:
         }
         self.markers = self._format.markers if tools.offered else None
         self.described = [
-            {"type": "function", "function": {"name": name, "description": text, "parameters": schema}}
+            {
+                "type": "function",
+                "function": {"name": name, "description": text, "parameters": schema},
+            }
             for name, text, schema, _ in tools.offered
         ]
 
@@ -44,7 +47,9 @@ class Toolbox:
             answer = f"ANYTHING? ({calls})?"
         else:  # the opener is plain text, which free text must not run over
             answer = rf"/\s?[^\s<](?s:.*)/ | {calls}"
-        heads = [json.dumps(f'{{"name": {json.dumps(name)}, "arguments": ') for name in self._schemas]
+        heads = [
+            json.dumps(f'{{"name": {json.dumps(name)}, "arguments": ') for name in self._schemas
+        ]
         choices = " | ".join(f"{head} arguments_{number}" for number, head in enumerate(heads))
         arguments = [
             f"arguments_{number}: {schema.lark(spaced=True)}"
@@ -55,7 +60,9 @@ class Toolbox:
 
     def parse(self, text: str) -> ToolCall | None:
         try:
-            name, arguments = self._format.parse(text, {t.name: t.parameters for t in self._tools.offered})
+            name, arguments = self._format.parse(
+                text, {t.name: t.parameters for t in self._tools.offered}
+            )
             written = json.dumps(arguments, ensure_ascii=False, allow_nan=False)
             fault = self._schemas[name].read(written)[1]
         except (ValueError, KeyError, RecursionError):

@@ -30,8 +30,7 @@ class Write(Responder):
         prompt, visuals = language.prompt(
             messages or question.messages, context.media, question.thinking, toolbox.described
         )
-        may_think = language.prompts.can_think and question.thinking is not False
-        thinking = language.plugin.thinking if may_think else None
+        thinking = language.plugin.thinking if language.prompts.can_think else None
         self.transcript = Transcript(
             question.stop, thinking, prompt.in_reasoning, toolbox.markers, toolbox.parse
         )
@@ -41,11 +40,16 @@ class Write(Responder):
         if (question.max_tokens or 0) > room:
             message = f"The context has room for only {room:,} new tokens, so that is the limit."
             self.answer.notices.append(Notice("max_new_tokens_reduced", message))
-        # The model may open its own reasoning, unless the template has just closed it.
-        may_open = thinking is not None and not prompt.past_reasoning
+        # Some models open their reasoning themselves.
+        may_open = (
+            language.prompts.thinks_unasked if question.thinking is None else question.thinking
+        )
         matcher = self._matcher(toolbox.rules(rule), prompt.in_reasoning, may_open)
         alternatives = question.top_logprobs or 0 if needs_logprobs else question.top_logprobs
-        sampling, limit = language.sampling(question.sampling), min(question.max_tokens or room, room)
+        sampling, limit = (
+            language.sampling(question.sampling),
+            min(question.max_tokens or room, room),
+        )
         self.tasks = [Generate(prompt, visuals, sampling, limit, matcher, alternatives)]
 
     def _matcher(self, rules: str | None, in_reasoning: bool, may_open: bool) -> Any:

@@ -1,0 +1,35 @@
+# ../conda.yaml, plus what Azure's batch driver needs. A test keeps the two in step.
+name: vlscore-batch
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pip=26
+  # PyPI's torch brings 4 GB of CUDA.
+  - pytorch-cpu=2.13.0
+  - torchvision=0.28.0=cpu*
+  - numba=0.68
+  - numpy=2.3 # the newest that azureml-dataset-runtime allows
+  - pip:
+      - av==18.1.1
+      - azureml-core==1.61.0.post4
+      - azureml-dataset-runtime[fuse]==1.62.0.post1
+      - azureml-inference-server-http==1.5.1
+      - flask==3.1.3
+      - gunicorn==27.0.1
+      - huggingface-hub==2.8.0
+      - jinja2==3.1.6
+      - jsonschema==4.26.0
+      - llguidance==1.9.1
+      - pillow==13.0.0
+      - pillow-heif==1.9.0
+      - psutil==7.2.2
+      - pydantic==2.12.5
+      - pydantic-settings==2.16.4
+      - pypdfium2==5.15.2
+      - pyyaml==6.0.5
+      - qwen-vl-utils==0.0.14
+      - regex==2026.12.23
+      - rich==15.0.0
+      - transformers==5.27.1
+      - typer==0.29.5

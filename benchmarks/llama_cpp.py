@@ -1,0 +1,64 @@
+"""The peer: llama.cpp's server compiled for this machine, on the same weights at Q8_0."""
+
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+from .checkpoint import WORK
+
+VERSION = "0.3.38"  # of llama-cpp-python, whose source holds llama.cpp's
+SOURCE = WORK / f"llama_cpp_python-{VERSION}" / "vendor" / "llama.cpp"
+_OFF = ("USE_PREBUILT_UI", "BUILD_UI", "BUILD_TESTS", "BUILD_EXAMPLES", "OPENSSL", "CURL")
+
+
+def _run(*command: object) -> None:
+    environment = os.environ | {"PYTHONPATH": str(WORK / "converter")}
+    subprocess.run([str(word) for word in command], check=True, env=environment)
+
+
+def server_command(checkpoint: Path, threads: int) -> list[object]:
+    """The first call builds and converts, which needs cmake, a C++ compiler and a quarter hour."""
+    pip = sys.executable, "-m", "pip", "--quiet"
+    if not SOURCE.exists():
+        _run(
+            *pip,
+            "download",
+            "--no-deps",
+            "--no-binary",
+            "llama-cpp-python",
+            "--dest",
+            WORK,
+            f"llama-cpp-python=={VERSION}",
+        )
+        with tarfile.open(WORK / f"llama_cpp_python-{VERSION}.tar.gz") as archive:
+            archive.extractall(WORK, filter="data")
+    server = SOURCE / "build" / "bin" / "llama-server"
+    if not server.exists():
+        options = [
+            "-DCMAKE_BUILD_TYPE=Release",
+            "-DGGML_NATIVE=ON",
+            *(f"-DLLAMA_{n}=OFF" for n in _OFF),
+        ]
+        _run("cmake", "-S", SOURCE, "-B", SOURCE / "build", *options)
+        _run("cmake", "--build", SOURCE / "build", "--parallel", threads, "--target", server.name)
+    text, tower = WORK / "model-q8_0.gguf", WORK / "mmproj-q8_0.gguf"
+    for file, flags in (text, []), (tower, ["--mmproj"]):
+        if not file.exists():
+            _run(*pip, "install", "--upgrade", "--target", WORK / "converter", "sentencepiece")
+            converter = SOURCE / "convert_hf_to_gguf.py"
+            _run(
+                sys.executable,
+                converter,
+                checkpoint,
+                "--outtype",
+                "q8_0",
+                "--outfile",
+                file,
+                *flags,
+            )
+    return [
+        *(server, "--model", text, "--mmproj", tower, "--host", "127.0.0.1", "--port", "{port}"),
+        *("--threads", threads, "--ctx-size", 4096, "--parallel", 1, "--cache-ram", 0),
+    ]

@@ -1,0 +1,41 @@
+"""Read an invoice's fields, and say which need a person's eye.
+
+python examples/extract_invoice.py http://127.0.0.1:5001/score examples/invoice.png
+"""
+
+import base64
+import json
+import os
+import sys
+import urllib.request
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+REVIEW_BELOW = 0.5  # a score, not a probability: choose it on your own documents
+
+
+class Invoice(BaseModel):
+    invoice_number: str = Field(pattern=r"^[0-9]{1,12}$")
+    total: str = Field(pattern=r"^[0-9]{1,9}\.[0-9]{2}$")
+
+
+def main(url: str, file: str) -> None:
+    body = {
+        "image": base64.b64encode(Path(file).read_bytes()).decode(),
+        "prompt": "What are the invoice number and the total?",
+        "schema": Invoice.model_json_schema(),
+        "max_image_tokens": 320,
+    }
+    headers = {"Authorization": f"Bearer {os.environ.get('ENDPOINT_KEY', 'none')}"}
+    request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+    reply = json.load(urllib.request.urlopen(request, timeout=180))
+    if reply["data"] is None:
+        sys.exit(reply["warnings"][-1]["message"])
+    print(Invoice.model_validate(reply["data"]).model_dump_json())
+    for pointer, score in reply["confidence"].items():
+        print(f"{pointer}: {score:.2f}", "(review)" if score < REVIEW_BELOW else "")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,45 @@
+"""Make a service's model write a given text, to test what is done with an answer."""
+
+from contextlib import contextmanager
+from unittest import mock
+
+from vlscore.engine.sampling import Sampler
+
+
+@contextmanager
+def writing(scorer, text):
+    """Control tokens in `text` are real ones. Any grammar must allow all of it."""
+    language = scorer.service.language
+    script = [*language.vocabulary.encode(text), min(language.stops)]
+
+    def choose(sampler, logits, allowed):
+        token = script[sum(sampler._written.values())]
+        assert allowed is None or allowed[token], f"the grammar forbids {language.piece(token)}"
+        return token
+
+    with (
+        mock.patch.object(Sampler, "choose", choose),
+        mock.patch("vlscore.engine.sequence._MOST_FORCED", 0),
+    ):
+        yield
+
+
+@contextmanager
+def counting_work(scorer):
+    """The pictures that are encoded, and for each call of the decoder its feeds' lengths."""
+    model, towers, calls = scorer.engine.model, [], []
+    encode, forward = model.encode, model.decoder.forward
+
+    def counted_encode(frames, layout):
+        towers.append(layout)
+        return encode(frames, layout)
+
+    def counted_forward(feeds):
+        calls.append([len(feed.ids) for feed in feeds])
+        return forward(feeds)
+
+    with (
+        mock.patch.object(model, "encode", counted_encode),
+        mock.patch.object(model.decoder, "forward", counted_forward),
+    ):
+        yield towers, calls

@@ -1,0 +1,189 @@
+"""The deployment's files, by Microsoft's own SDK, and the server on what it would upload."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tomllib
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+import yaml
+from azure.ai import ml
+from azure.ai.ml.entities import EndpointAuthKeys
+from azure.ai.ml.entities._load_functions import load_model_batch_deployment
+from azure.core.exceptions import HttpResponseError
+from openapi_spec_validator import validate
+from packaging.requirements import Requirement
+
+from vlscore.command.deployment import Deployment
+from vlscore.wire import swagger
+
+from .support.azure import copy_upload, deployment_variables
+from .support.pictures import mosaic
+from .support.server import ROOT, Server
+
+
+@pytest.fixture(scope="module")
+def upload(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("upload")
+    return folder, copy_upload(folder)
+
+
+@pytest.fixture(scope="module")
+def registered(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("azureml-models") / "qwen" / "1"
+    shutil.copytree(tiny()[0], folder / "model" / "Vision qwen3 Model")
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def deployed(upload, registered, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("log")
+    with Server(
+        scratch, root=upload[0], AZUREML_MODEL_DIR=registered, **deployment_variables()
+    ) as server:
+        yield server
+
+
+def test_the_upload_is_the_code_and_nothing_else(upload, tmp_path):
+    needed = {
+        "score.py",
+        "batch_score.py",
+        "gunicorn.conf.py",
+        "swagger3.json",
+        "batch/request.json",
+    }
+    source = {
+        str(p.relative_to(ROOT))
+        for name in ("vlscore", "plugins", "processing")
+        for p in (ROOT / name).rglob("*.py")
+    }
+    assert needed | source <= set(upload[1])
+    for name in (
+        ".env",
+        ".venv/lib/a.py",
+        "model/a/config.json",
+        "results.jsonl",
+        "tests/a.py",
+        "vlscore/model/a.py",
+    ):
+        (tmp_path / "from" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "from" / name).touch()
+    shutil.copy(ROOT / ".amlignore", tmp_path / "from")
+    assert copy_upload(tmp_path / "to", tmp_path / "from") == ["vlscore/model/a.py"]
+
+
+def test_the_yaml_loads_and_passes_what_the_loader_misses(upload, tmp_path):
+    folder = shutil.copytree(upload[0], tmp_path / "code")
+    (folder / "model").mkdir()
+    endpoint, deployment = (
+        ml.load_online_endpoint(folder / "endpoint.yml"),
+        ml.load_online_deployment(folder / "deployment.yml"),
+    )
+    deployment._validate_name()
+    endpoint._to_rest_online_endpoint(location="westeurope")
+    assert (deployment.endpoint_name, deployment.request_settings.request_timeout_ms) == (
+        endpoint.name,
+        180_000,
+    )
+    assert Deployment(folder / "deployment.yml").problems() == []
+
+    batch = load_model_batch_deployment(folder / "batch" / "deployment.yml")
+    assert batch.endpoint_name == ml.load_batch_endpoint(folder / "batch" / "endpoint.yml").name
+    assert batch.compute == ml.load_compute(folder / "batch" / "compute.yml").name
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ("request_settings.request_timeout_ms", 600_000),
+        ("request_settings.request_timeout_ms", -1),
+        ("request_settings.request_timeout_ms", None),
+        ("request_settings.max_concurrent_requests_per_instance", 0),
+        ("request_settings.max_concurrent_requests_per_instance", 7),
+        ("liveness_probe.success_threshold", 5),
+        ("instance_type", "Standard_F9s_v2"),
+        ("instance_count", -1),
+        ("instance_count", None),
+        ("environment", None),
+        ("environment.image", "junk"),
+        ("environment.conda_file", "endpoint.yml"),
+        ("model", "azureml:qwen"),
+        ("endpoint_name", "my--endpoint"),
+        ("scale_settings.type", "target_utilization"),
+        ("code_configuration.scoring_script", "absent.py"),
+        ("environment_variables.WORKER_TIMEOUT", 900),
+        ("environment_variables.WORKER_COUNT", "2"),
+        ("environment_variables.GUNICORN_CMD_ARGS", "--threads 4"),
+        ("environment_variables.VLSCORE_PRECISION", "int4"),
+    ],
+)
+def test_a_mistake_in_the_yaml_is_found(path, value):
+    deployment, (*parents, key) = Deployment(ROOT / "deployment.yml"), path.split(".")
+    (deployment._fields.setdefault(parents[0], {}) if parents else deployment._fields)[key] = value
+    assert key in deployment.problems()[0]
+
+
+def pins(file):
+    *conda, pip = yaml.safe_load((ROOT / file).read_text())["dependencies"]
+    pairs = [
+        line.replace("==", "=").replace("pytorch-cpu", "torch").split("=")
+        for line in (*conda, *pip["pip"])
+    ]
+    return {name: version for name, version, *_ in pairs}
+
+
+def test_conda_and_pyproject_are_in_step():
+    project, pinned = (
+        tomllib.loads((ROOT / "pyproject.toml").read_text())["project"],
+        pins("conda.yaml"),
+    )
+    wanted = [
+        *map(Requirement, project["dependencies"]),
+        Requirement("python" + project["requires-python"]),
+    ]
+    assert pinned.keys() - {"pip"} == {requirement.name for requirement in wanted}
+    assert [each.name for each in wanted if pinned[each.name] not in each.specifier] == []
+    assert "pytorch-cpu" in (ROOT / "conda.yaml").read_text()
+    assert pinned.items() < pins("batch/conda.yaml").items()
+
+
+def test_swagger_is_valid_current_and_served(deployed):
+    stored = json.loads((ROOT / "swagger3.json").read_text())
+    assert stored == swagger.document(), "run `make swagger`"
+    validate(stored)
+    assert deployed.is_alive(route="/swagger.json?version=3")
+
+
+def test_microsofts_invoke_gets_an_answer_and_a_readable_error(deployed, tmp_path):
+    endpoints = ml.MLClient(mock.Mock(), "subscription", "group", "workspace").online_endpoints
+    properties = SimpleNamespace(auth_mode="key", scoring_uri=f"{deployed.url}/score")
+    endpoints._online_operation = SimpleNamespace(
+        get=lambda **_: SimpleNamespace(properties=properties),
+        list_keys=lambda **_: EndpointAuthKeys(primary_key="key"),
+    )
+    reply = json.loads(endpoints.invoke("vlscore", request_file=ROOT / "sample-request.json"))
+    assert (reply["model"], reply["images"][0]["tokens"]) == ("Vision qwen3 Model", 300)
+    (tmp_path / "bad.json").write_text('{"imgae": ""}')
+    with pytest.raises(HttpResponseError, match=r"\(invalid_request\).*Did you mean `image`"):
+        endpoints.invoke("vlscore", request_file=tmp_path / "bad.json")
+
+
+def test_both_entry_scripts_from_python(upload, registered, tmp_path, monkeypatch):
+    mosaic(1).save(good := tmp_path / "good.png")
+    (bad := tmp_path / "bad.png").write_text("not a picture")
+    script = (
+        "import sys, score, batch_score; score.init(); batch_score.init();"
+        'print(score.run(\'{"prompt": "Go", "max_tokens": 2}\'), score.run(\'{\'),'
+        "*batch_score.run(sys.argv[1:]), sep='\\n')"
+    )
+    monkeypatch.setenv("AZUREML_MODEL_DIR", registered)
+    done = subprocess.run(
+        [sys.executable, "-c", script, good, bad], cwd=upload[0], capture_output=True, check=True
+    )
+    answer, error, first, second = map(json.loads, done.stdout.splitlines())
+    assert (answer["usage"]["completion_tokens"], error["error"]["code"]) == (2, "invalid_json")
+    assert (first["file"], first["images"][0]["width"]) == (str(good), 320)
+    assert (second["file"], second["error"]["code"]) == (str(bad), "invalid_image")

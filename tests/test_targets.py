@@ -1,0 +1,71 @@
+"""Every vector width computes the same, and each CPU gets its own multiply instruction."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import pytest
+
+from vlscore.engine.kernels.target import LANES, TILES
+
+from .support.server import ROOT
+
+# It compiles for a CPU that this may not be, so it runs nothing.
+ASSEMBLY = """
+import numba
+from numba import float32, int16, int64
+from vlscore.engine.kernels import multiply, target
+jobs = numba.njit(multiply._multiply_jobs.py_func)
+activations = int16[:, :, ::1], float32[:, :, ::1]
+jobs.compile((*activations, int64, float32[:, ::1], numba.boolean, int64, int64[::1]))
+print(f"lanes={target.LANES}", jobs.inspect_asm(jobs.signatures[0]))
+"""
+AVX2 = "+avx,+avx2,+fma"
+
+
+def python(*arguments, **environment):
+    inherited = {
+        name: value for name, value in os.environ.items() if name != "VLSCORE_VECTOR_LANES"
+    }
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=ROOT,
+        env=inherited | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("lanes", sorted(TILES.keys() - {LANES}))
+def test_the_kernels_pass_at_every_other_width(lanes):
+    out = python(
+        "-m",
+        "pytest",
+        "-q",
+        "--noconftest",
+        "tests/test_kernels.py",
+        VLSCORE_VECTOR_LANES=str(lanes),
+    )
+    assert " passed" in out
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="Numba compiles for its own architecture"
+)
+@pytest.mark.parametrize(
+    ("cpu", "features", "lanes", "instruction", "register"),
+    [
+        ("haswell", AVX2, 8, "vpmaddwd", "ymm"),
+        ("skylake-avx512", f"{AVX2},+avx512f,+avx512bw", 16, "vpmaddwd", "zmm"),
+        ("cascadelake", f"{AVX2},+avx512f,+avx512bw,+avx512vnni", 16, "vpdpwssd", "zmm"),
+    ],
+)
+def test_the_multiply_is_the_cpus_own_instruction(cpu, features, lanes, instruction, register):
+    assembly = python("-c", ASSEMBLY, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features)
+    uses = [line for line in assembly.splitlines() if instruction in line and register in line]
+    assert f"lanes={lanes}" in assembly
+    assert len(uses) >= 2 * TILES[lanes][0]
+    assert "vpmulld" not in assembly

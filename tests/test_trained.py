@@ -1,0 +1,92 @@
+"""Answers from SmolVLM-256M's real weights, through the code that Qwen3-VL runs on."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from vlscore.engine.fused_decoder import FusedDecoder
+from vlscore.service.drift import Drift, predictions
+from vlscore.wire.scoring import read_scoring
+
+from .conftest import SMOLVLM, Scorer
+from .support.pictures import b64, disc, invoice, mosaic
+from .support.server import ROOT
+
+SMALL = {"max_image_tokens": 64}
+
+
+def example(name, *arguments):
+    command = [sys.executable, ROOT / "examples" / name, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_it_reads_the_number_off_an_invoice(trained_server):
+    status, reply = trained_server.post((ROOT / "sample-request.json").read_bytes())
+    assert (status, reply["finish_reason"], reply["model"]) == (
+        200,
+        "stop",
+        "SmolVLM-256M-Instruct",
+    )
+    assert "48213" in reply["result"]
+
+
+def test_a_schema_reads_an_invoices_number(trained_server):
+    schema = {
+        "type": "object",
+        "properties": {"invoice_number": {"type": "integer"}},
+        "required": ["invoice_number"],
+    }
+    body = {
+        "image": b64(invoice("90571")),
+        "prompt": "What is the invoice number?",
+        "schema": schema,
+    }
+    assert trained_server.post(body | SMALL)[1]["data"] == {"invoice_number": 90571}
+
+
+@pytest.mark.parametrize("colour", ["red", "green", "blue"])
+def test_labels_pick_a_shapes_colour(trained_server, colour):
+    body = {
+        "image": b64(disc(colour)),
+        "prompt": "What colour is the circle?",
+        "labels": ["red", "green", "blue", "red and blue"],
+    }
+    reply = trained_server.post(body | SMALL)[1]
+    assert reply["result"] == colour
+    assert sum(reply["probabilities"].values()) == pytest.approx(1)
+
+
+def test_the_examples(trained_server):
+    url, picture = f"{trained_server.url}/score", ROOT / "examples" / "invoice.png"
+    assert '{"invoice_number":"48213","total":"719.40"}' in example(
+        "extract_invoice.py", url, picture
+    )
+    scores = {
+        line.split(":")[0]: float(line.split()[1])
+        for line in example("moderate.py", url, picture).splitlines()
+    }
+    assert max(scores, key=scores.get) == "document"
+    whole, streamed = example("openai_client.py", url).splitlines()
+    assert whole == streamed
+    assert "Paris" in whole
+
+
+def test_int8_stays_close_to_float32():
+    pictures = invoice(), disc("red"), mosaic(1), invoice("1200", "15.99").rotate(8)
+    prompts = "Describe this image in detail.", "Write a long story about this image."
+    bodies = [{"image": b64(p), "prompt": text} | SMALL for text in prompts for p in pictures]
+    reference, ours = [], []
+    with Scorer(SMOLVLM, precision="float32") as exact, Scorer(SMOLVLM) as quick:
+        assert isinstance(quick.engine.model.decoder, FusedDecoder)
+        for request in (read_scoring(body, exact.service.settings) for body in bodies):
+            if sum(map(len, ours)) >= 500:
+                break
+            tokens, logprobs = predictions(exact.service, request, 100)
+            reference.append(logprobs)
+            ours.append(predictions(quick.service, request, tokens)[1])
+    drift = Drift.between(np.concatenate(reference), np.concatenate(ours))
+    print(drift)  # `pytest -s` shows the figure that the docs quote
+    assert drift.tokens >= 500
+    assert drift.mean_kl <= 0.003

@@ -1,0 +1,200 @@
+"""`vlscore check`: what a team should know before it deploys."""
+
+import io
+import math
+import multiprocessing
+import os
+import resource
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+
+from processing.errors import StartupError
+
+from ..engine.kernels.matrix import Floats
+from ..service.drift import Drift, predictions
+from ..service.request import Request, Upload
+from ..service.service import Service
+from ..service.settings import MB, Settings, load_settings
+from ..wire.batch import read_upload
+from ..wire.scoring import ScoringRequest
+from .deployment import Deployment
+
+_LEAST_SAME_TOP = 0.9
+_AZURE_OWN_BYTES = 2048 * MB  # a margin for the system and Azure's other containers
+
+
+class Trial(NamedTuple):
+    files: list[Path]
+    prompt: str | None
+    tokens: int
+
+
+class Measurement(NamedTuple):
+    name: str
+    threads: int
+    answers: list[list[int]]
+    first_text: str
+    logprobs: Floats
+    start_seconds: float
+    first_token_seconds: float  # the mean
+    step_seconds: float
+    peak_bytes: int
+    full_seconds: float  # predicted for a picture and an answer at the default limits
+    full_bytes: int  # what such a request reserves
+
+
+def measure(trial: Trial, settings: Settings, answers: list[list[int]] | None) -> Measurement:
+    """Along the given `answers`, or the model's own. It runs in a process of its own."""
+    began = time.monotonic()
+    service = Service(settings.model_copy(update={"cache_mb": 0}))
+    start_seconds, dummy = time.monotonic() - began, service.language.plugin.dummy_input()
+
+    def request(upload: Upload) -> Request:
+        fields = {"prompt": trial.prompt, "max_new_tokens": 8}
+        return replace(
+            ScoringRequest.read(fields, settings).internal([upload], settings), deadline_ms=math.inf
+        )
+
+    def of_size(side: int) -> Upload:
+        dummy.resize((side, side)).save(file := io.BytesIO(), "BMP")
+        return Upload(file.getvalue(), "image")
+
+    uploads = [read_upload(file, settings)._replace(param=file.name) for file in trial.files]
+    requests = [request(upload) for upload in uploads or [of_size(512)]]
+    waits = [service.answer(each).timings.first_token_ms / 1000 for each in requests]
+    along: Any = answers or [trial.tokens] * len(requests)
+    runs = [
+        predictions(service, each, tokens) for each, tokens in zip(requests, along, strict=True)
+    ]
+    full, step = (
+        service.planner(request(of_size(2048)))(settings.max_image_tokens),
+        service.engine.rates.step,
+    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    service.close()
+    return Measurement(
+        service.name,
+        service.threads,
+        [tokens for tokens, _ in runs],
+        b"".join(map(service.language.piece, runs[0][0])).decode(errors="replace").strip(),
+        np.concatenate([logprobs for _, logprobs in runs]),
+        start_seconds,
+        float(np.mean(waits)),
+        step.seconds_each,
+        peak,
+        full.seconds + settings.max_new_tokens * step.seconds_each,
+        full.memory(math.inf) + settings.max_new_tokens * service.engine.model.decoder.token_bytes,
+    )
+
+
+def _measure_apart(
+    trial: Trial, settings: Settings, precision: str, answers: Any = None
+) -> Measurement:
+    print(f"Running at {precision}...", file=sys.stderr)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            return pool.submit(
+                measure, trial, settings.model_copy(update={"precision": precision}), answers
+            ).result()
+        except BrokenProcessPool:
+            raise StartupError(
+                f"The run at {precision} was killed, most likely for want of memory. "
+                "Use a larger machine, or skip float32 with --no-reference."
+            ) from None
+
+
+def _misfits(deployment: Deployment, settings: Settings, seen: Measurement) -> Iterator[str]:
+    if (instance := deployment.instance) is None:
+        return
+    at_once = 2 * int(deployment.get("request_settings.max_concurrent_requests_per_instance", 1))
+    need = seen.peak_bytes + at_once * seen.full_bytes + _AZURE_OWN_BYTES
+    if need > instance.gib * 2**30:
+        yield (
+            f"The model and {at_once} requests need about {need / 2**30:.1f} GiB of memory, and "
+            f"{deployment.get('instance_type')} has {instance.gib:g}. Use a larger instance_type."
+        )
+    # No credit for more cores than were measured: only a run on that size could show it.
+    slower = max(1.0, seen.threads / instance.vcpus)
+    if (seconds := seen.full_seconds * slower) > settings.deadline_ms / 1000:
+        yield (
+            f"A full picture and answer take about {seconds:.1f} s here, past the "
+            f"deadline of {settings.deadline_ms / 1000:g} s. Lower VLSCORE_MAX_IMAGE_TOKENS or "
+            "VLSCORE_MAX_NEW_TOKENS, or check again on a machine of the instance's size."
+        )
+    if 2 * seen.start_seconds * slower > deployment.probe_seconds():
+        yield f"Start-up took {seen.start_seconds:.0f} s. Give liveness_probe at least twice that."
+
+
+def _table(runs: dict[str, Measurement]) -> Table:
+    table = Table("", *runs, title=f"{runs['int8'].name}, on {runs['int8'].threads} threads")
+    seen = runs.values()
+    table.add_row("start-up", *(f"{m.start_seconds:.0f} s" for m in seen))
+    table.add_row("first token", *(f"{m.first_token_seconds:.2f} s" for m in seen))
+    table.add_row(
+        "decoding speed",
+        *(f"{1 / m.step_seconds:.1f} tokens/s" if m.step_seconds else "" for m in seen),
+    )
+    table.add_row("peak memory", *(f"{m.peak_bytes / 2**30:.2f} GiB" for m in seen))
+    table.add_row("full request", *(f"{m.full_seconds:.1f} s" for m in seen))
+    return table
+
+
+def run(trial: Trial, given: dict[str, Any], path: Path | None, max_kl: float | None) -> bool:
+    """Print the findings, and say whether all is well. With no `max_kl`, skip float32."""
+    path = path or next(Path().glob("deployment.yml"), None)
+    deployment = Deployment(path) if path else None
+    problems = deployment.problems() if deployment else []
+    for problem in problems:  # these need no model, so do not keep the user waiting
+        print(f"PROBLEM: {problem}", flush=True)
+    settings = _settings(deployment, given)
+    runs = {"int8": _measure_apart(trial, settings, "int8")}
+    if max_kl is not None or settings.precision == "float32":
+        runs["float32"] = _measure_apart(trial, settings, "float32", runs["int8"].answers)
+    Console(markup=False).print(_table(runs))
+    print(f"First answer: {runs['int8'].first_text!r}")
+
+    found = list(_misfits(deployment, settings, runs[settings.precision])) if deployment else []
+    if max_kl is not None:
+        drift = Drift.between(runs["float32"].logprobs, runs["int8"].logprobs)
+        print(
+            f"Over {drift.tokens} tokens: mean KL {drift.mean_kl:.5f}, "
+            f"same top token {drift.same_top:.1%}"
+        )
+        differs = drift.tokens >= 50 and drift.same_top < _LEAST_SAME_TOP  # too few tell nothing
+        if not drift.mean_kl <= max_kl or differs:
+            found.append("int8 drifts too far from float32. Set VLSCORE_PRECISION to float32.")
+    if not deployment:
+        print("There is no deployment.yml here, so none was checked.")
+    for problem in found:
+        print(f"PROBLEM: {problem}")
+    print(f"Problems found: {len(problems + found)}")
+    return not (problems or found)
+
+
+def _settings(deployment: Deployment | None, given: dict[str, Any]) -> Settings:
+    """The deployment's settings and model folder, unless the user names another model."""
+    overrides = deployment.overrides() if deployment else {}
+    overrides = {name: value for name, value in overrides.items() if name in Settings.model_fields}
+    given = {name: value for name, value in given.items() if value is not None}
+    folder = (
+        deployment
+        and deployment.get("model.path")
+        and deployment.folder / deployment.get("model.path")
+    )
+    if folder and not (load_settings(**given).model or os.environ.get("AZUREML_MODEL_DIR")):
+        if not folder.is_dir():
+            raise StartupError(f"{folder} does not exist. Run `vlscore download`, or give --model.")
+        os.environ["AZUREML_MODEL_DIR"] = str(folder)  # so that it is found as it will be on Azure
+    return load_settings(**overrides | given)

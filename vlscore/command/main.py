@@ -1,0 +1,140 @@
+"""The commands and their options. Each imports its work late, so that --help needs no torch."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from plugins import DEFAULT_MODEL
+from processing.errors import RequestError, StartupError
+
+from ..service.settings import load_settings
+
+app = typer.Typer(
+    help="Run vision-language models on CPU, here or on Azure ML.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Files = Annotated[list[Path] | None, Argument(exists=True, dir_okay=False, show_default=False)]
+Model = Annotated[str | None, Option(help="A folder or a hub name, in place of VLSCORE_MODEL.")]
+Adapter = Annotated[Path | None, Option(help="A LoRA folder, in place of VLSCORE_ADAPTER.")]
+Prompt = Annotated[str | None, Option("--prompt", "-p")]
+
+
+@app.command()
+def ask(
+    files: Files = None,
+    prompt: Prompt = None,
+    model: Model = None,
+    adapter: Adapter = None,
+    schema: Annotated[str | None, Option(help="A JSON Schema, or a file that holds one.")] = None,
+    labels: Annotated[list[str] | None, Option(help="Labels, between commas or repeated.")] = None,
+    multi_label: Annotated[bool, Option("--multi-label", help="Score each label alone.")] = False,
+    locate: Annotated[str | None, Option(help="What to find boxes for.")] = None,
+    draw: Annotated[Path | None, Option(help="Save the picture with the boxes drawn.")] = None,
+    system: str | None = None,
+    pages: Annotated[str | None, Option(help='Such as "1-3,5".')] = None,
+    max_new_tokens: int | None = None,
+    max_image_tokens: int | None = None,
+    temperature: float | None = None,
+    as_json: Annotated[bool, Option("--json", help="Print the whole reply.")] = False,
+) -> None:
+    """Ask about pictures, documents or a clip. The answer streams."""
+    if draw and not locate:
+        raise typer.BadParameter("--draw needs --locate")
+    from .ask import run
+
+    fields = {
+        "prompt": prompt,
+        "system": system,
+        "schema": schema,
+        "labels": labels[0] if labels and len(labels) == 1 else labels or None,
+        "multi_label": multi_label,
+        "locate": locate,
+        "pages": pages,
+        "max_new_tokens": max_new_tokens,
+        "max_image_tokens": max_image_tokens,
+        "temperature": temperature,
+    }
+    run(files or [], fields, load_settings(model=model, adapter=adapter), draw, as_json)
+
+
+@app.command()
+def serve(model: Model = None, adapter: Adapter = None, port: int = 5001) -> None:
+    """Start Azure's inference server on 127.0.0.1."""
+    from .serve import run
+
+    run(load_settings(model=model, adapter=adapter), port)
+
+
+@app.command()
+def download(
+    name: Annotated[str | None, Argument(help=f"A hub name. [default: {DEFAULT_MODEL}]")] = None,
+    model: Annotated[str | None, Option(help="The same as NAME.")] = None,
+    out: Annotated[Path, Option(help="The folder that deployment.yml registers.")] = Path("model"),
+    revision: str | None = None,
+) -> None:
+    """Download a model into the folder that deployment.yml registers."""
+    from ..service import model_files
+
+    settings = load_settings(model=name or model, revision=revision)
+    name = settings.model or DEFAULT_MODEL
+    folder = out / name.rpartition("/")[2]
+    model_files.download(name, settings.revision, folder, settings.trust_remote_code)
+    print(f"{name} is in {folder}")
+    if len(list(out.glob("*/config.json"))) > 1:
+        print(
+            f"{out} now holds several models. Remove the others before you deploy.", file=sys.stderr
+        )
+
+
+@app.command()
+def check(
+    files: Files = None,
+    prompt: Prompt = None,
+    model: Model = None,
+    adapter: Adapter = None,
+    deployment: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="[default: deployment.yml, if here]")
+    ] = None,
+    tokens: Annotated[int, Option(min=1, help="How many to compare on each file.")] = 64,
+    max_kl: Annotated[float, Option(help="The most drift that passes.")] = 0.01,
+    reference: Annotated[
+        bool, Option(help="Compare with float32, which takes 4x the memory.")
+    ] = True,
+) -> None:
+    """Compare int8 with float32 on your model and pictures, and check that the deployment fits."""
+    from .check import Trial, run
+
+    trial = Trial(files or [], prompt, tokens)
+    if not run(
+        trial, {"model": model, "adapter": adapter}, deployment, max_kl if reference else None
+    ):
+        raise typer.Exit(1)
+
+
+@app.command()
+def batch(
+    folder: Annotated[Path, Argument(exists=True, file_okay=False)],
+    request: Annotated[Path | None, Option(help="A scoring request with no file in it.")] = None,
+    out: Annotated[Path, Option(dir_okay=False)] = Path("results.jsonl"),
+    model: Model = None,
+    adapter: Adapter = None,
+) -> None:
+    """Ask one request of every file in a folder. Run it again to resume."""
+    from .batch import run
+
+    run(folder, request, out, load_settings(model=model, adapter=adapter))
+
+
+def main() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        app()
+    except (StartupError, RequestError, OSError) as error:
+        sys.exit(f"vlscore: {error}")

@@ -1,0 +1,53 @@
+"""Fill the kernels' cache from another process, while this one reads the weights.
+
+A thread would not do: compiling is mostly Python, and holds the GIL.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from . import decoder, target
+from .matrix import Matrix
+from .pages import Heads
+from .spans import self_attention, table
+
+_LONGEST_SECONDS = 300
+
+
+def compile_all() -> None:
+    """Run each kernel on nothing, with the types that the engine gives it."""
+    heads, rows, matrix = Heads(1, 1, 2, True, 1.0), np.zeros((0, 64), np.float32), Matrix(1, 1)
+    matrix.apply(rows)
+    self_attention(np.zeros((1, 64), np.float32), heads, [1])
+    nothing = np.zeros(0, np.int64)
+    weights = decoder.Weights(np.zeros((0, 8), np.int64), 0, matrix.address, 1, 1, heads)
+    step = decoder.Step(rows, rows, rows[None][:0], nothing, table([]), nothing, table([]))
+    decoder.run_step(weights, step, rows, 1)
+
+
+@contextmanager
+def compiling_aside() -> Iterator[None]:
+    """If this fails, each kernel is simply compiled when it is first called."""
+    if target.CACHE is None or any(target.CACHE.glob("*/decoder.run_step*.nbc")):
+        yield
+        return
+    root = Path(__file__).parents[3]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(target.CACHE.parents[1])}
+    command = [sys.executable, "-m", __name__]
+    with subprocess.Popen(command, cwd=root, env=environment, stderr=subprocess.DEVNULL) as child:
+        try:
+            yield
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_LONGEST_SECONDS)
+        finally:
+            child.kill()
+
+
+if __name__ == "__main__":
+    compile_all()

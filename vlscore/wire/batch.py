@@ -1,0 +1,114 @@
+"""One request, asked of many files."""
+
+import hashlib
+import json
+import math
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from processing.errors import RequestError, StartupError
+from processing.files import kind_of
+
+from ..engine.faults import log_fault
+from ..service.request import Upload
+from ..service.service import Service
+from ..service.settings import Settings
+from .body import parse_body
+from .results import stamped
+from .scoring import ScoringRequest
+from .scoring_reply import scoring_reply
+
+Row = dict[str, Any]
+_IN_FLIGHT = 8
+_LITTER = ("thumbs.db", "desktop.ini", "__macosx")
+
+
+def read_upload(path: Path, settings: Settings) -> Upload:
+    try:
+        if path.stat().st_size > settings.max_body_bytes:
+            raise RequestError(
+                "too_large", f"The file is over {settings.max_body_mb:g} MB.", "file"
+            )
+        data = path.read_bytes()
+    except OSError:
+        raise RequestError("invalid_request", "The file could not be read.", "file") from None
+    return Upload(data, "file", is_video=kind_of(data) == "video")
+
+
+def files_under(folder: Path, skipped: Iterable[Path]) -> dict[str, Path]:
+    """By their names from `folder`. Hidden files and what desktops leave behind are passed over."""
+    own, found = {path.resolve() for path in skipped}, {}
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        hidden = any(part.startswith(".") or part.lower() in _LITTER for part in name.parts)
+        if path.is_file() and not hidden and path.resolve() not in own:
+            found[name.as_posix()] = path
+    return found
+
+
+class BatchRequest:
+    """A scoring request with no file. It is checked before any model is loaded."""
+
+    def __init__(self, path: Path | None, settings: Settings) -> None:
+        self._settings = settings
+        try:
+            fields = parse_body(path.read_bytes(), "", b"", settings) if path else {}
+            self.fields = ScoringRequest.read(fields, settings)
+            if self.fields.uploads(settings):
+                raise StartupError(f"{path} holds a file. In a batch, each file takes that place.")
+            self.fields.internal([Upload(b"", "file")], settings)
+        except (OSError, RequestError) as error:
+            raise StartupError(f"The request in {path} cannot be used. {error}") from None
+
+    def identity(self, model: str) -> str:
+        """Of all that shapes an answer. Results files hold it, so it must never change in meaning.
+
+        Fields at their defaults are left out: one that a later release adds then changes nothing.
+        """
+        given = self.fields.model_dump(
+            by_alias=True, exclude_defaults=True, exclude={"deadline_ms"}
+        )
+        names = {"precision", "max_new_tokens", "max_image_tokens", "revision", "processor_kwargs"}
+        settings = {n: getattr(self._settings, n) for n in sorted(names)}
+        text = json.dumps([model, settings, sorted(given.items())])
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def rows(self, service: Service, files: Iterable[tuple[str, Path]]) -> Iterator[Row]:
+        """A row for each named file, as each ends. Several are in flight, so that they batch."""
+        waiting, identity = iter(files), self.identity(service.files.fingerprint())
+        width = min(_IN_FLIGHT, service.settings.max_requests)
+        pool, running = ThreadPoolExecutor(width), dict[Future[Row], str]()
+        try:
+            while True:
+                for name, path in islice(waiting, width - len(running)):
+                    running[pool.submit(self._reply, service, path)] = name
+                if not running:
+                    return
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    if service.engine.is_shut_down:
+                        raise StartupError("The engine stopped. Run the batch again to resume.")
+                    yield stamped(running.pop(future), identity, future.result())
+        finally:
+            pool.shutdown(wait=False)
+
+    def _reply(self, service: Service, path: Path) -> Row:
+        try:
+            request = self.fields.internal([read_upload(path, self._settings)], self._settings)
+            while True:
+                try:
+                    outcome = service.answer(replace(request, deadline_ms=math.inf))
+                    return scoring_reply(outcome, service.name, request.named)
+                except RequestError as error:
+                    if error.code != "overloaded":
+                        raise
+                time.sleep(0.5)  # until another file frees its memory
+        except RequestError as error:
+            return error.as_json()
+        except Exception as error:
+            log_fault("answering a file", error)
+            return RequestError.internal().as_json()
