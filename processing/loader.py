@@ -23,7 +23,7 @@ _loaded: dict[Hashable, Any] = {}
 _lock = threading.Lock()
 
 
-def hashable(value: Any) -> Hashable:
+def hashable(value: Any) -> tuple[type, Hashable]:
     """A key that is equal for equal options, however they are nested or ordered."""
     if isinstance(value, Mapping):
         return dict, frozenset((key, hashable(item)) for key, item in value.items())

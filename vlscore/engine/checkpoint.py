@@ -72,7 +72,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def list_tensors(files: Iterable[Path]) -> dict[str, Stored]:
-    found = {}
+    found: dict[str, Stored] = {}
     for file in files:
         try:
             with safe_open(file, "pt") as tensors:

@@ -78,7 +78,7 @@ def _tower_attention(
     heads = Heads(count, key.shape[1], size, False, float(scaling))
     if attention_mask is not None or not supported(heads):
         options |= {"scaling": scaling, "is_causal": False}
-        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)[0], None
     qkv = torch.cat([part.transpose(1, 2) for part in (query, key, value)], dim=2)
     out = self_attention(
         qkv.reshape(batch * length, -1).contiguous().numpy(), heads, [length] * batch

@@ -26,7 +26,7 @@ Precision = Literal["int8", "float32"]
 def skeleton(plugin: Plugin) -> Any:
     """The modules with no memory behind their parameters. Buffers, being computed, are real."""
 
-    def to_meta(module: nn.Module, name: str, parameter: nn.Parameter) -> nn.Parameter:
+    def to_meta(module: nn.Module, name: str, parameter: nn.Parameter) -> Any:
         return nn.Parameter(parameter.to("meta"), requires_grad=False)
 
     with register_module_parameter_registration_hook(to_meta), no_init_weights():

@@ -46,7 +46,7 @@ class FusedBlock:
     def __call__(
         self, hidden_states: torch.Tensor, *_: Any, position_embeddings: Any = None, **__: Any
     ) -> torch.Tensor:
-        *_, length, width = hidden_states.shape
+        length, width = hidden_states.shape[-2:]
         hidden = pad_columns(hidden_states.reshape(-1, width).numpy().copy())
         turns = None if position_embeddings is None else rotary_turns(*position_embeddings)
         qkv = self.qkv.apply(hidden, LAYER_NORM, self.attention_norm)

@@ -33,7 +33,8 @@ class Language:
         # Checkpoints disagree with themselves about where a turn ends, so every source counts.
         self.stops = set(self.prompts.ids_of(plugin.end_of_turn))
         for ids in generation.get("eos_token_id"), plugin.tokenizer.eos_token_id:
-            self.stops |= set(ids if isinstance(ids, list) else [ids]) & set(range(self.size))
+            listed = ids if isinstance(ids, list) else [ids]
+            self.stops |= {token for token in listed if token is not None and token < self.size}
         self.grammars = Grammars(plugin.tokenizer, self.size, self.stops)
         self._known = len(plugin.tokenizer)
         self._added = {token: text.encode() for text, token in self.vocabulary.added.items()}

@@ -50,7 +50,7 @@ class Schema:
         if len(self.shown.encode(errors="replace")) > max_kb * 1024:
             message = f"`{param}` is over {max_kb:g} KB. Shorten it, or split it into `questions`."
             raise RequestError("too_large", message, param)
-        draft = Draft202012Validator
+        draft: Any = Draft202012Validator
         if isinstance(schema.get("$schema"), str):
             draft = validators.validator_for(schema, default=draft)
         if fault := best_match(draft(draft.META_SCHEMA).iter_errors(schema)):
@@ -102,7 +102,7 @@ class Schema:
         declared = copy.get("properties")
         if closable and not joined and declared and copy.get("additionalProperties", True) is True:
             required = copy.get("required")
-            undeclared = (
+            undeclared: dict[str, Any] = (
                 {key: {} for key in required if key not in declared}
                 if isinstance(required, list)
                 else {}

@@ -31,7 +31,7 @@ class Settings(BaseSettings):
     model: str | None = None
     adapter: Path | None = None
     revision: str | None = None
-    processor_kwargs: Annotated[Json[dict[str, Any]], NoDecode] = Field("{}")  # type: ignore[assignment]
+    processor_kwargs: Annotated[Json[dict[str, Any]], NoDecode] = Field("{}")
     trust_remote_code: bool = False
     precision: Annotated[Literal["int8", "float32"], _Lowered] = "int8"
     threads: PositiveInt | None = None

@@ -11,7 +11,7 @@ _STRING = re.compile(r'"[^"]*"')
 
 
 def decode_text(data: bytes, charset: str | None = None) -> str:
-    encodings = [json.detect_encoding(data)]
+    encodings: list[str] = [json.detect_encoding(data)]
     if (charset or "").lower() in ("iso-8859-1", "latin-1", "latin1", "windows-1252", "cp1252"):
         encodings.append("cp1252")
     for encoding in encodings:

@@ -5,7 +5,6 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 
-Kernel = Callable[..., Any]
+Kernel = Any  # Numba types it, from the values that it is called with
 
 # Lanes in a register: (rows, columns) of a tile whose int32 sums fill the register file.
 # Arm's registers are half as wide as AVX2's and twice as many, so it takes the same tile.
