@@ -18,7 +18,8 @@ from pathlib import Path
 from statistics import median
 
 from tests.support.azure import copy_upload, deployment_variables
-from tests.support.server import LAUNCH, ROOT, Server
+from tests.support.server import ROOT, Server
+from vlscore.command.serve import LAUNCH
 
 from .checkpoint import photo, qwen3_vl_2b
 from .clients import chat, timed, token_times

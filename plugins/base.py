@@ -114,7 +114,7 @@ class Plugin(ABC):
         self.image_processor = type(image_processor).from_dict(image_processor.to_dict() | own)
 
     def load_config(self, source: Source) -> Any:
-        return transformers.AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
+        return getattr(transformers, self.architecture).config_class.from_pretrained(source.folder)
 
     def load_parts(self, source: Source) -> tuple[Any, Any, str | None]:
         """The tokenizer, the image processor and the chat template."""

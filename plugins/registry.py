@@ -2,6 +2,10 @@
 
 import json
 
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES as CLASS_BY_TYPE,
+)
+
 from processing.errors import StartupError
 
 from .base import Plugin, Source
@@ -27,12 +31,13 @@ PLUGINS: tuple[type[Plugin], ...] = (
 
 
 def load_plugin(source: Source) -> Plugin:
-    named = json.loads((source.folder / "config.json").read_bytes()).get("architectures") or []
+    config = json.loads((source.folder / "config.json").read_bytes())
+    kind = str(config.get("model_type"))
+    named = config.get("architectures") or [CLASS_BY_TYPE.get(kind, kind)]
     for plugin in PLUGINS:
         if plugin.architecture in named:
             return plugin(source)
     supported = ", ".join(f"{plugin.family} ({plugin.architecture})" for plugin in PLUGINS)
     raise StartupError(
-        f"No plugin serves {' or '.join(named) or 'a config.json with no `architectures`'}. "
-        f"The supported families are: {supported}."
+        f"No plugin serves {' or '.join(named)}. The supported families are: {supported}."
     )

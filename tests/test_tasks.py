@@ -155,6 +155,8 @@ def test_what_the_grammar_cannot_enforce_is_checked_afterwards(score, schema, te
         {"type": "string", "pattern": "("},
         {"$ref": "#/$defs/missing"},
         {"$ref": "#"},
+        {"allOf": [{"$ref": "#"}, {"type": "object"}]},
+        {"type": "string", "pattern": "((a{999}){999}){999}"},
         {"$ref": "other.json"},
         {"type": "integer", "minimum": 2, "maximum": 1},
     ],
@@ -162,6 +164,18 @@ def test_what_the_grammar_cannot_enforce_is_checked_afterwards(score, schema, te
 def test_a_schema_that_cannot_be_used_is_refused(score, schema):
     reply = score(prompt="Go", schema=schema, max_new_tokens=4)
     assert reply["error"]["code"] == "invalid_schema"
+
+
+def test_the_parts_of_an_intersection_declare_keys_together(score):
+    def part(key):
+        return {"type": "object", "properties": {key: {"type": "boolean"}}, "required": [key]}
+
+    schema = {"$defs": {"base": part("a")}, "allOf": [{"$ref": "#/$defs/base"}, part("b")]}
+    for seed in range(5):
+        assert list(score(prompt="Go", schema=schema, temperature=2, seed=seed)["data"]) == [
+            "a",
+            "b",
+        ]
 
 
 def test_forced_tokens_go_through_together_and_keys_are_declared_ones(score):

@@ -12,12 +12,9 @@ import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
+from vlscore.command.serve import LAUNCH
+
 ROOT = Path(__file__).parents[2]
-# The stock command, but for the address, which it has no option for.
-LAUNCH = (
-    "from azureml_inference_server_http import amlserver;"
-    "amlserver.DEFAULT_HOST = '127.0.0.1'; amlserver.run()"
-)
 
 
 def free_port():

@@ -12,7 +12,7 @@ from ..service.settings import Settings
 
 HOST = "127.0.0.1"
 # The server has no option for its address.
-_LAUNCH = (
+LAUNCH = (
     "from azureml_inference_server_http import amlserver;"
     f"amlserver.DEFAULT_HOST = {HOST!r}; amlserver.run()"
 )
@@ -30,4 +30,4 @@ def run(settings: Settings, port: int) -> None:
     os.chdir(installed if installed.exists() else Path(__file__).parents[2])
     print(f"Starting {files.name} at http://{HOST}:{port}/score", flush=True)
     arguments = ["--entry_script", "score.py", "--port", str(port)]
-    os.execv(sys.executable, [sys.executable, "-c", _LAUNCH, *arguments])
+    os.execv(sys.executable, [sys.executable, "-c", LAUNCH, *arguments])

@@ -1,5 +1,6 @@
 """llguidance matchers, compiled on the caller's thread and kept for the next request."""
 
+import json
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
@@ -34,5 +35,6 @@ class Grammars:
 
 def enforces_pattern(pattern: str) -> bool:
     """False for what is beyond a regular language, such as a lookahead."""
-    grammar = LLMatcher.grammar_from_json_schema({"type": "string", "pattern": pattern})
+    schema = {"type": "string", "pattern": pattern}
+    grammar = LLMatcher.grammar_from_lark(f"start: %json {json.dumps(schema)}")
     return not LLMatcher.validate_grammar(grammar)

@@ -35,14 +35,14 @@ def skeleton(plugin: Plugin) -> Any:
 
 class Model:
     def __init__(
-        self, plugin: Plugin, folder: Path, adapter: Path | None, precision: Precision
+        self, plugin: Plugin, folder: Path, adapter: Path | None, precision: Precision, threads: int
     ) -> None:
         self.plugin, self.module = plugin, skeleton(plugin)
         self.pause: Callable[[], None] = lambda: None  # called often while the tower runs
         self.costs = Costs.of(self.module, plugin)
         self.vocabulary_size: int = self.module.lm_head.out_features
         self.decoder: Decoder = StockDecoder(self.module, plugin)
-        weights = Weights(self.module, plugin, folder, adapter)
+        weights = Weights(self.module, plugin, folder, adapter, threads)
         for block in self._blocks():
             block.register_forward_pre_hook(lambda *_: self.pause())
         if precision == "int8":

@@ -65,3 +65,7 @@ class Rates:
     tower: Rate = field(default_factory=Rate)
     prompt: Rate = field(default_factory=Rate)
     step: Rate = field(default_factory=Rate)
+
+    def prompt_row(self, costs: Costs, position: int) -> float:
+        """Seconds for one token of a long prompt."""
+        return self.prompt.seconds_each * costs.prompt(position, position + 100) / 100

@@ -50,7 +50,7 @@ class Reader:
 
     def _read_chunk(self, task: Task, state: State) -> Floats:
         model, prompt, start = self._model, task.prompt, state.length
-        row_seconds = self._rates.prompt.seconds_each * model.costs.prompt(start, start + 100) / 100
+        row_seconds = self._rates.prompt_row(model.costs, start)
         rows = int(np.clip(SLICE_SECONDS / max(row_seconds, 1e-9), _FEWEST_ROWS, _MOST_ROWS))
         end = model.decoder.chunk_end(prompt, start, rows)
         visual, parts = np.zeros(end - start, bool), []

@@ -97,7 +97,8 @@ class Engine:
             return
         self._reading, job.begun = job, time.monotonic()
         try:
-            self._running += self._read(job)
+            ready = self._read(job)
+            self._running += ready
         except _Abandoned:
             pass
         except RequestError as error:

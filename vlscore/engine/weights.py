@@ -1,6 +1,7 @@
 """A checkpoint and its adapter, matched to a model's tensors by name."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,15 @@ from .checkpoint import list_tensors, renamed, some_of, weight_files
 from .kernels.matrix import Matrix, Norm, padded
 
 HEAD = "lm_head.weight"
-_NUMBERS_A_READ = 2**22
+_NUMBERS_A_READ = 2**21
+_MOST_READERS = 8
 
 
 class Weights:
-    def __init__(self, model: Any, plugin: Plugin, folder: Path, adapter: Path | None) -> None:
+    def __init__(
+        self, model: Any, plugin: Plugin, folder: Path, adapter: Path | None, threads: int
+    ) -> None:
+        self._threads = min(threads, _MOST_READERS)
         self.shapes = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
         self.unread = set(self.shapes)
         self.embedding = f"{plugin.decoder}.embed_tokens.weight"
@@ -74,13 +79,21 @@ class Weights:
         heights = [padded(rows) if whole_groups else rows for rows, _ in shapes]
         matrix, first = Matrix(sum(heights), shapes[0][1]), 0
         step = max(1, _NUMBERS_A_READ // matrix.inputs)
-        for module, (rows, _), height in zip(modules, shapes, heights, strict=True):
-            for start in range(0, rows, step):
-                part = self.read(f"{module}.weight", slice(start, min(start + step, rows)))
-                matrix.set_rows(first + start, part.numpy())
-            if f"{module}.bias" in self.shapes:
-                matrix.set_bias(first, self.read(f"{module}.bias").numpy())
-            first += height
+
+        def fill(name: str, rows: slice, at: int) -> None:
+            matrix.set_rows(at, self.read(name, rows).numpy())
+
+        with ThreadPoolExecutor(self._threads) as pool:
+            fills = []
+            for module, (rows, _), height in zip(modules, shapes, heights, strict=True):
+                for start in range(0, rows, step):
+                    part = slice(start, min(start + step, rows))
+                    fills.append(pool.submit(fill, f"{module}.weight", part, first + start))
+                if f"{module}.bias" in self.shapes:
+                    matrix.set_bias(first, self.read(f"{module}.bias").numpy())
+                first += height
+            for done in fills:
+                done.result()
         return matrix
 
     def norm(self, module: str, eps: float) -> Norm:

@@ -32,7 +32,8 @@ class Language:
         }
         # Checkpoints disagree with themselves about where a turn ends, so every source counts.
         self.stops = set(self.prompts.ids_of(plugin.end_of_turn))
-        for ids in generation.get("eos_token_id"), plugin.tokenizer.eos_token_id:
+        configured = generation.get("eos_token_id", getattr(config, "eos_token_id", None))
+        for ids in configured, plugin.tokenizer.eos_token_id:
             listed = ids if isinstance(ids, list) else [ids]
             self.stops |= {token for token in listed if token is not None and token < self.size}
         self.grammars = Grammars(plugin.tokenizer, self.size, self.stops)

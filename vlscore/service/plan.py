@@ -14,7 +14,7 @@ from .tasks.extract import Extraction
 from .tasks.locate import Location
 from .tasks.write import Write
 
-_FASTEST_STEPS = 1.5  # times the measured rate
+_SPEED_MARGIN = 1.5  # how much faster than measured the machine may turn out to be
 _PAGE = 64  # tokens that a decoder may allocate at once
 
 
@@ -72,9 +72,17 @@ class Plan:
 
     def memory(self, seconds_left: float) -> int:
         """The most bytes that it can take before its deadline."""
-        model, step = self._engine.model, self._engine.rates.step.seconds_each
-        steps = _FASTEST_STEPS * seconds_left / step if step else math.inf
-        written = sum(min(t.max_tokens, steps) for t in self.owners if isinstance(t, Generate))
+        model, rates = self._engine.model, self._engine.rates
+
+        def time_for(seconds_each: float) -> float:
+            return _SPEED_MARGIN * seconds_left / seconds_each if seconds_each else math.inf
+
+        steps = time_for(rates.step.seconds_each)
+        # However wide the batch, a token takes as long to write as one of a prompt takes to read.
+        written = min(
+            sum(min(task.max_tokens, steps) for task in self.owners if isinstance(task, Generate)),
+            time_for(rates.prompt_row(model.costs, 0)),
+        )
         patches = max((visual.layout.span for visual in self.media.visuals), default=0)
         return int(
             (self._prompt_tokens + written) * model.decoder.token_bytes

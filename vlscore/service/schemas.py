@@ -11,11 +11,8 @@ from referencing import Registry
 
 from processing.errors import RequestError, quoted
 
-from ..engine.grammar import enforces_pattern
+from .enforceable import SchemaFault, enforceable
 
-_ONE = ("items", "additionalItems", "additionalProperties", "contains", "propertyNames", "not")
-_MANY = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
-_NAMED = ("properties", "patternProperties", "$defs", "definitions")
 _PATTERN_SECONDS = 0.2
 
 
@@ -43,13 +40,20 @@ def _additional_properties(validator: Any, rule: Any, value: Any, schema: Any) -
             yield from validator.descend(value[key], rule, path=key)
 
 
+def check_size(value: Any, param: str, max_kb: float) -> None:
+    if len(_compact(value).encode(errors="replace")) > max_kb * 1024:
+        raise RequestError("too_large", f"`{param}` is over {max_kb:g} KB. Shorten it.", param)
+
+
+def _compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
 class Schema:
     def __init__(self, schema: dict[str, Any], param: str, max_kb: float) -> None:
         self.param = param
-        self.shown = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
-        if len(self.shown.encode(errors="replace")) > max_kb * 1024:
-            message = f"`{param}` is over {max_kb:g} KB. Shorten it, or split it into `questions`."
-            raise RequestError("too_large", message, param)
+        self.shown = _compact(schema)
+        check_size(schema, param, max_kb)
         draft: Any = Draft202012Validator
         if isinstance(schema.get("$schema"), str):
             draft = validators.validator_for(schema, default=draft)
@@ -66,7 +70,10 @@ class Schema:
             registry=Registry(),
             format_checker=FormatChecker(("date", "uuid", "ipv4", "ipv6", "email")),
         )
-        self._enforced = self._enforceable(schema, closable=True)
+        try:
+            self._enforced = enforceable(schema)
+        except SchemaFault as error:
+            raise self.invalid(str(error)) from None
 
     def invalid(self, fault: str) -> RequestError:
         return RequestError("invalid_schema", f"`{self.param}` {fault}.", self.param)
@@ -76,46 +83,6 @@ class Schema:
         options = {"lenient": True, "coerce_one_of": True, "whitespace_flexible": False}
         gaps = {"item_separator": ", ", "key_separator": ": "} if spaced else {}
         return "%json " + json.dumps(self._enforced | {"x-guidance": options | gaps})
-
-    def _enforceable(self, schema: Any, closable: bool) -> Any:
-        """A copy with declared keys only, and without the patterns that no grammar can hold."""
-        if not isinstance(schema, dict):
-            return schema
-        copy = dict(schema)
-        if not str(copy.get("$ref", "#")).startswith("#"):
-            raise self.invalid("has a `$ref` outside itself, and the service fetches nothing")
-        if "pattern" in copy and not self._enforces(str(copy["pattern"])):
-            del copy["pattern"]
-        # The parts of an intersection each declare only some of the keys.
-        joined = "allOf" in copy or (
-            "properties" in copy and {"anyOf", "oneOf", "$ref"} & set(copy)
-        )
-        for key, value in schema.items():
-            if key in _MANY and isinstance(value, list):
-                copy[key] = [self._enforceable(part, closable and not joined) for part in value]
-            elif key in _NAMED and isinstance(value, dict):
-                copy[key] = {
-                    name: self._enforceable(part, closable) for name, part in value.items()
-                }
-            elif key in _ONE:
-                copy[key] = self._enforceable(value, closable)
-        declared = copy.get("properties")
-        if closable and not joined and declared and copy.get("additionalProperties", True) is True:
-            required = copy.get("required")
-            undeclared: dict[str, Any] = (
-                {key: {} for key in required if key not in declared}
-                if isinstance(required, list)
-                else {}
-            )
-            copy |= {"properties": declared | undeclared, "additionalProperties": False}
-        return copy
-
-    def _enforces(self, pattern: str) -> bool:
-        try:
-            regex.compile(pattern)
-        except (regex.error, RecursionError, OverflowError):
-            raise self.invalid(f"has a broken pattern, {quoted(pattern)}") from None
-        return enforces_pattern(pattern)
 
     def read(self, text: str) -> tuple[Any, str | None]:
         """The value that `text` holds, or None and what is wrong with it."""

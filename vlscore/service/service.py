@@ -76,14 +76,16 @@ class Service:
 
     def _load(self, files: ModelFiles) -> tuple[Language, Model]:
         settings = self.settings
-        machine.use_threads(1)  # the reads are small, and more threads made them slower
+        machine.use_threads(1)  # each reader of weights works on a slice of its own
         check_folder(files.folder)
         source = Source(files.folder, settings.trust_remote_code, settings.processor_kwargs)
         with compiling_aside() if settings.precision == "int8" else nullcontext():
             plugin = load_plugin(source)
             language = Language(plugin, files.folder)
             machine.release_memory()  # building the tokenizers leaves much of it free
-            return language, Model(plugin, files.folder, files.adapter, settings.precision)
+            return language, Model(
+                plugin, files.folder, files.adapter, settings.precision, self.threads
+            )
 
     def _warm_up(self) -> None:
         """Once to compile the kernels, and once more to measure this machine's rates."""

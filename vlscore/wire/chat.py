@@ -99,6 +99,7 @@ class ChatMessage(Fields):
     ]
     content: Annotated[
         list[Annotated[Part, BeforeValidator(lambda v: text_part(v) if isinstance(v, str) else v)]],
+        Field(fail_fast=True),
         BeforeValidator(
             lambda value: [value] if isinstance(value, str) else value,
             json_schema_input_type=str | list[Part],
@@ -180,7 +181,9 @@ class ChatRequest(Writing, Budgets):
         *("prompt_cache_key", "prompt_cache_retention"),
     )
 
-    messages: Annotated[list[ChatMessage], Field(min_length=1), BeforeValidator(from_json_text)]
+    messages: Annotated[
+        list[ChatMessage], Field(min_length=1, fail_fast=True), BeforeValidator(from_json_text)
+    ]
     max_completion_tokens: Count | None = None
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()

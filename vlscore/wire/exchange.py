@@ -46,12 +46,11 @@ class Exchange:
         try:
             self._ticket = ticket = service.admission.enter(body_bytes)
             fields = read()
-            if not any(plain_name(key) == "messages" for key in fields if fields[key] is not None):
+            chat_keys = [key for key in fields if plain_name(key) == "messages"]
+            if all(fields[key] is None for key in chat_keys):
                 self._dialect = "scoring"
-                request = read_scoring(
-                    {k: v for k, v in fields.items() if plain_name(k) != "messages"},
-                    service.settings,
-                )
+                fields = {key: value for key, value in fields.items() if key not in chat_keys}
+                request = read_scoring(fields, service.settings)
                 del fields  # the base64, which is larger than the files
                 self._call = service.start(request, ticket, self._gone)
                 return scoring_reply(self._call.outcome(), service.name, request.named)

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from functools import cache
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
@@ -90,14 +91,12 @@ class Fields(BaseModel):
     def _match_names(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        own = [field.alias or name for name, field in cls.model_fields.items()]
-        spellings = {name: name for name in (*own, *cls.ignored)} | cls.synonyms
-        names = {plain_name(spelling): name for spelling, name in spellings.items()}
+        names = _names_of(cls)
         matched: dict[str, Any] = {}
         for key, value in given.items():
             if (name := names.get(plain_name(key))) is None:
-                near = difflib.get_close_matches(key[:40].lower(), [*own, *cls.synonyms], 1, 0)
-                raise _Unknown(key, near[0])
+                [nearest] = difflib.get_close_matches(plain_name(key[:40]), names, 1, 0)
+                raise _Unknown(key, names[nearest])
             if value is None or name in cls.ignored:
                 continue
             if matched.setdefault(name, value) != value:
@@ -110,6 +109,14 @@ class Fields(BaseModel):
             return cls.model_validate(given, context=settings)
         except ValidationError as error:
             raise _in_our_words(error) from None
+
+
+@cache
+def _names_of(model: type[Fields]) -> dict[str, str]:
+    """Each field's name, by the plain form of each way to spell it."""
+    own = [field.alias or name for name, field in model.model_fields.items()]
+    spellings = {name: name for name in (*own, *model.ignored)} | model.synonyms
+    return {plain_name(spelling): name for spelling, name in spellings.items()}
 
 
 def _in_our_words(error: ValidationError) -> RequestError:

@@ -4,7 +4,8 @@ import json
 import selectors
 import socket
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any
 
@@ -21,6 +22,7 @@ from .body import parse_body, too_large
 from .exchange import Exchange
 
 _MOST_TO_DISCARD = 256 * MB
+_SILENCE_SECONDS = 30  # in mid-body, after which a client counts as gone
 
 
 class _EventStream(Response):
@@ -78,8 +80,9 @@ def _read_fields(request: Request, settings: Settings) -> dict[str, Any]:
         raise too_large(settings)
     body = bytearray()
     try:
-        while len(body) <= settings.max_body_bytes and (part := request.stream.read(MB)):
-            body += part
+        with _patience(request, _SILENCE_SECONDS):
+            while len(body) <= settings.max_body_bytes and (part := request.stream.read(MB)):
+                body += part
     except (OSError, ClientDisconnected):
         raise ClientGone from None
     return parse_body(bytes(body), request.content_type or "", request.query_string, settings)
@@ -90,17 +93,24 @@ def _discard_body(request: Request) -> None:
 
     One that has stopped sending must not hold the refusal up, or the thread.
     """
-    connection = request.environ.get("gunicorn.socket")
-    if connection is None:
-        return
-    patience = connection.gettimeout()
-    with suppress(OSError, ClientDisconnected):
-        connection.settimeout(0.5)
+    with suppress(OSError, ClientDisconnected), _patience(request, 0.5):
         for _ in range(_MOST_TO_DISCARD // MB):
             if not request.stream.read(MB):
                 break
-    with suppress(OSError):
-        connection.settimeout(patience)
+
+
+@contextmanager
+def _patience(request: Request, seconds: float) -> Iterator[None]:
+    """How long to wait for more of the body. The server's own sockets would wait for ever."""
+    if (connection := request.environ.get("gunicorn.socket")) is None:
+        yield
+        return
+    before = connection.gettimeout()
+    connection.settimeout(seconds)
+    try:
+        yield
+    finally:
+        connection.settimeout(before)
 
 
 def _has_closed(connection: socket.socket | None) -> bool:

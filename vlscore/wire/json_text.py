@@ -1,13 +1,11 @@
 """JSON from bytes in any usual encoding, within limits that hold before the memory is spent."""
 
 import json
-import re
 from typing import Any, NoReturn
 
 from processing.errors import RequestError, quoted
 
 _MOST_VALUES = 200_000  # each costs a hundred bytes as a Python object, and one as text
-_STRING = re.compile(r'"[^"]*"')
 
 
 def decode_text(data: bytes, charset: str | None = None) -> str:
@@ -56,10 +54,11 @@ def _children(node: Any) -> Any:
 def _value_count(text: str) -> int:
     if (count := sum(map(text.count, ",[{"))) <= _MOST_VALUES:
         return count
-    text = text.replace("\\\\", "").replace('\\"', "")
+    if "\\" in text:
+        text = text.replace("\\\\", "").replace('\\"', "")
     if text.count('"') > 4 * _MOST_VALUES:
         return count
-    return sum(map(_STRING.sub("", text).count, ",[{"))
+    return sum(map("".join(text.split('"')[::2]).count, ",[{"))
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -38,6 +38,10 @@ def _questions(value: Any, info: ValidationInfo) -> Any:
     value = from_json_text(value, info)
     if not isinstance(value, dict):
         return value
+    assert info.context is not None
+    if len(value) > (most := info.context.max_questions):  # before the time to check each is spent
+        message = f"A request may hold {most} `questions`. Send fewer."
+        raise RequestError("too_large", message, "questions")
     return {name: {"prompt": q} if isinstance(q, str) else q for name, q in value.items()}
 
 
@@ -46,8 +50,13 @@ def _joined(value: Any) -> Any:
     return ", ".join(value) if is_texts else value
 
 
-# A prompt means the same whichever system's line ends it was typed with.
-Typed = Annotated[Text, AfterValidator(lambda text: re.sub(r"\r\n?", "\n", text.lstrip("\ufeff")))]
+def _plain_line_ends(text: str) -> str:
+    """A prompt means the same whichever system it was typed on."""
+    text = text.lstrip("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+Typed = Annotated[Text, AfterValidator(_plain_line_ends)]
 _STRINGS = {"type": "string"}
 Labels = Annotated[
     dict[Text, Text | None],
@@ -153,9 +162,6 @@ class ScoringRequest(Asking, Budgets):
             return self.request(uploads, {"": self.question(uploads, settings)}, False, settings)
         if not self.questions:
             raise RequestError("invalid_request", "`questions` is empty.", "questions")
-        if len(self.questions) > settings.max_questions:
-            message = f"A request may hold {settings.max_questions} `questions`. Send fewer."
-            raise RequestError("too_large", message, "questions")
         questions = {}
         for name, asking in self.questions.items():
             own = {field: getattr(asking, field) for field in asking.model_fields_set}

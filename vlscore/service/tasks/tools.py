@@ -5,7 +5,7 @@ import json
 from processing.errors import Notice
 
 from ..request import ToolCall, Tools
-from ..schemas import Schema
+from ..schemas import Schema, check_size
 from .base import Context
 
 
@@ -14,6 +14,7 @@ class Toolbox:
         self._tools = tools = tools if tools and tools.choice != "none" else Tools(())
         self._language, self._notices = context.language, notices
         self._format = context.language.plugin.tools
+        check_size(tools.offered, "tools", context.settings.max_schema_kb)
         self._schemas = {
             tool.name: Schema(tool.parameters, f"tools[{number}]", context.settings.max_schema_kb)
             for number, tool in enumerate(tools.offered)
