@@ -207,6 +207,17 @@ def test_a_turned_pdf_page_and_a_locked_pdf():
     assert "password" in refusal(pdf(SOURCE).replace(b"/Root", lock + b" /Root")).message
 
 
+@pytest.mark.parametrize("value", [b"", b"48213"])
+def test_a_filled_form_shows_its_values(value):
+    file = b"""%%PDF-1.4
+1 0 obj <</Type/Catalog /Pages 2 0 R /AcroForm <</Fields [4 0 R] /NeedAppearances true>> >> endobj
+2 0 obj <</Type/Pages /Count 1 /Kids [3 0 R]>> endobj
+3 0 obj <</Type/Page /Parent 2 0 R /MediaBox [0 0 200 100] /Annots [4 0 R]>> endobj
+4 0 obj <</Subtype/Widget /FT/Tx /T (n) /V (%s) /Rect [10 10 190 90] /DA (/Helv 40 Tf 0 g)>> endobj
+trailer <</Root 1 0 R>>"""
+    assert (np.asarray(seen(file % value)).min() < 50) == bool(value)
+
+
 @pytest.mark.parametrize("kind", ["EPS", "PPM", "TGA", "ICO", "PCX", "JPEG2000"])
 def test_no_other_decoder_is_reachable(kind):
     assert refusal(saved(SOURCE, kind)).code == "invalid_image"

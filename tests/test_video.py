@@ -13,7 +13,7 @@ from vlscore.service.drift import predictions
 from vlscore.wire.scoring import read_scoring
 
 from .support import oracle
-from .support.pictures import b64, clip, mosaic
+from .support.pictures import b64, clip, mosaic, saved
 from .test_files import damaged
 
 
@@ -34,13 +34,23 @@ def opened(file, fps=2.0, max_frames=64):
         ("matroska", "libx264"),
         ("webm", "libvpx"),
         ("avi", "mpeg4"),
+        ("avi", "libx264"),
         ("mpegts", "libx264"),
+        ("mpeg", "mpeg2video"),
+        ("flv", "libx264"),
+        ("asf", "wmv2"),
+        ("ogg", "libvpx"),
     ],
 )
 def test_the_frames_that_are_sampled_are_the_frames_that_are_decoded(container, codec):
     video, notices = opened(
         clip(
-            greys(100), 25, container, codec, g="12", **({"qmax": "2"} if codec == "mpeg4" else {})
+            greys(100),
+            25,
+            container,
+            codec,
+            g="12",
+            **({"qmax": "2"} if not codec.startswith("lib") else {}),
         )
     )
     assert (video.numbers, notices) == ([0, 14, 28, 42, 57, 71, 85, 99], [])
@@ -54,6 +64,12 @@ def test_whole_pairs_up_to_the_limit(frames, count):
     video, notices = opened(clip(greys(frames), 2))
     assert len(list(video.render(video.size))) == count
     assert [notice.code for notice in notices] == ["frames_reduced"] * (frames > 64)
+
+
+def test_an_animated_gif_is_a_clip_too():
+    first, *others = greys(8)
+    video, _ = opened(saved(first, "GIF", save_all=True, append_images=others, duration=500))
+    assert [frame.getpixel((0, 0))[0] for frame in video.render(video.size)] == [*range(0, 16, 2)]
 
 
 def test_a_phones_clip_stands_upright():

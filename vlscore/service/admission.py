@@ -17,7 +17,7 @@ from .plan import Plan
 from .request import Request
 from .settings import MB
 
-_ROOM_TO_WRITE = 0.75  # of the time left, what reading may take before we would rather shrink
+_ROOM_TO_WRITE = 0.75  # of the time left, what reading may take before we shrink or stop queueing
 _SHRINK_STEP = 0.85
 _BODY_COPIES = 4  # as bytes, as text, as base64 and as a file
 
@@ -89,8 +89,10 @@ class Admission:
             left, delay = deadline - time.monotonic(), self._delay(plan)
             if plan.seconds > left:
                 raise _too_short(plan, request)
-            if delay > left:
-                raise _overloaded("has too much work queued to start this answer by its deadline")
+            # A queue that filled the whole deadline would leave every answer in it cut short.
+            queued = any(other.reading_left() for other in self._tickets)
+            if delay > (_ROOM_TO_WRITE * left if queued else left):
+                raise _overloaded("has too much work queued to answer by the deadline")
             self._reserve(ticket, plan.memory(left))
             ticket.seconds = plan.seconds
         if plan.media.tokens < full.media.tokens:
