@@ -43,7 +43,7 @@ conda-check: setup
 
 # The first deployment takes all traffic. For a later one, see "Blue and green" in docs/azure.md.
 deploy: setup
-	test -d model || $(BIN)/vlscore download
+	find model/ -name '*.safetensors' 2>/dev/null | grep -q . || $(BIN)/vlscore download
 	az ml online-endpoint show --name $(ENDPOINT) >/dev/null 2>&1 || \
 		az ml online-endpoint create --file endpoint.yml --name $(ENDPOINT)
 	az ml online-deployment create --file deployment.yml --endpoint-name $(ENDPOINT) \
