@@ -14,9 +14,8 @@ from processing.errors import RequestError
 from processing.files import open_file
 
 from ..service.request import Request, Upload
-from ..service.service import Service
 from ..service.settings import Settings
-from ..service.watchdog import watch
+from ..service.watchdog import running
 from ..wire.batch import read_upload
 from ..wire.json_text import decode_text
 from ..wire.scoring import ScoringRequest
@@ -34,19 +33,13 @@ def run(
         fields["schema"] = decode_text(Path(schema).read_bytes())
     uploads = [read_upload(file, settings)._replace(param=file.name) for file in files]
     request = ScoringRequest.read(fields, settings).internal(uploads, settings)
-    service = Service(settings)
-    watch(service, exit_process=False)
     streams = not (as_json or fields["locate"])
-    try:
-        with service.admission.enter() as ticket:
-            call = service.start(replace(request, deadline_ms=math.inf), ticket)
-            for delta in call.deltas() if streams else ():
-                print(delta.reasoning, end="", file=sys.stderr, flush=True)
-                print(delta.content, end="", flush=True)
-            reply = scoring_reply(call.outcome(), service.name, named=False)
-    finally:
-        service.close()
-        service.engine.thread.join(10)
+    with running(settings) as service, service.admission.enter() as ticket:
+        call = service.start(replace(request, deadline_ms=math.inf), ticket)
+        for delta in call.deltas() if streams else ():
+            print(delta.reasoning, end="", file=sys.stderr, flush=True)
+            print(delta.content, end="", flush=True)
+        reply = scoring_reply(call.outcome(), service.name, named=False)
     print("" if streams else json.dumps(reply if as_json else reply["objects"], ensure_ascii=False))
     if not as_json:
         _print_asides(reply)
@@ -66,9 +59,7 @@ def _print_asides(reply: dict[str, Any]) -> None:
 
 
 def _draw(upload: Upload, request: Request, objects: Any, out: Path, settings: Settings) -> None:
-    [picture], _ = open_file(
-        upload.data, upload.param, request.pages, 1, int(settings.max_megapixels * 1e6)
-    )
+    [picture], _ = open_file(upload.data, upload.param, request.pages, 1, settings.max_pixels)
     image = picture.decode(picture.size).resize(picture.size)
     pen, thickness = ImageDraw.Draw(image), max(2, min(image.size) // 200)
     font = ImageFont.load_default(7 * thickness)

@@ -30,7 +30,7 @@ class Media:
         self._uploads, self._plugin = request.uploads, plugin
         self.items: list[Item] = []
         self.notices: list[Notice] = []
-        max_pixels, pictures = int(settings.max_megapixels * 1e6), 0
+        max_pixels, pictures = settings.max_pixels, 0
         for index, (data, param, is_video, _) in enumerate(request.uploads):
             content = hashlib.sha256(data).digest()
             if is_video:

@@ -6,6 +6,7 @@ from processing.errors import RequestError
 
 from ..engine.cache import common_length, identity
 from ..engine.jobs import Generate, Score, Task
+from ..engine.kernels.pages import PAGE
 from ..engine.scheduler import Engine
 from .request import Classify, Extract, Locate, Question, Request
 from .tasks.base import Context, Responder
@@ -15,7 +16,6 @@ from .tasks.locate import Location
 from .tasks.write import Write
 
 _SPEED_MARGIN = 1.5  # how much faster than measured the machine may turn out to be
-_PAGE = 64  # tokens that a decoder may allocate at once
 
 
 def _responder(question: Question, context: Context) -> Responder:
@@ -65,7 +65,7 @@ class Plan:
             work += costs.prompt(start, end)
             if isinstance(task, Score):
                 work += costs.prompt(end, end + sum(map(len, task.continuations)))
-            held += _PAGE + end - (shared if self._engine.model.decoder.batches else 0)
+            held += PAGE + end - (shared if self._engine.model.decoder.batches else 0)
             previous = tokens
         tower_seconds = sum(towers.values()) * rates.tower.seconds_each
         return tower_seconds + work * rates.prompt.seconds_each, held

@@ -58,6 +58,10 @@ class Settings(BaseSettings):
     max_video_frames: int = Field(64, ge=2)
 
     @property
+    def max_pixels(self) -> int:
+        return int(self.max_megapixels * 1e6)
+
+    @property
     def max_body_bytes(self) -> int:
         return int(self.max_body_mb * MB)
 
