@@ -8,8 +8,8 @@ import numpy as np
 from numpy import int16, int32
 
 from vlscore.engine.kernels.matrix import aligned_zeros
-from vlscore.engine.kernels.target import PANEL, ROWS, routine, threaded
-from vlscore.engine.kernels.vector import dot_pairs, load, pointer, prefetch, store, zeros
+from vlscore.engine.kernels.target import PANEL, ROWS, TURN, routine, threaded
+from vlscore.engine.kernels.vector import add_dots, load, pointer, prefetch, store, zeros
 
 LINE = 2 * PANEL
 ROUNDS, MEMORY_BYTES = 400_000, 2**30
@@ -19,9 +19,8 @@ ROUNDS, MEMORY_BYTES = 400_000, 2**30
 def _multiply(numbers: Any) -> None:
     pairs, sums = pointer(numbers, int32), zeros(int32, PANEL, ROWS)
     for _ in range(ROUNDS):
-        for step in range(32):
-            columns = load(pointer(numbers, int16) + step * LINE, LINE, 1, 0)
-            sums = sums + dot_pairs(load(pairs + step, 1, ROWS, 32), columns)
+        for pair in range(0, 32, TURN):
+            sums = add_dots(sums, pairs + pair, 32, pointer(numbers, int16) + pair * LINE, TURN)
     store(pairs, sums, PANEL)
 
 

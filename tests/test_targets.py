@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import subprocess
 import sys
 
@@ -69,3 +70,5 @@ def test_the_multiply_is_the_cpus_own_instruction(cpu, features, lanes, instruct
     assert f"lanes={lanes}" in assembly
     assert len(uses) >= 2 * TILES[lanes][0]
     assert "vpmulld" not in assembly
+    loops = [run for run in re.split(r"\n\.LBB|\n\tj", assembly) if instruction in run]
+    assert not any("%rsp" in loop for loop in loops), "sums spill from registers to the stack"

@@ -28,9 +28,9 @@ from .pages import (
 )
 from .target import PANEL, ROWS, inlined, kernel, routine, threaded
 from .vector import (
+    add_dots,
     claim,
     convert,
-    dot_pairs,
     fma,
     keep_first,
     largest,
@@ -63,8 +63,7 @@ def _dot(left: Any, stride: int, right: Any, pairs: int, rows: int) -> Any:
         if rows < ROWS:  # a decode step reads each page once, from memory
             prefetch(right + pair * LINE + LOOK_AHEAD)
             prefetch(right + pair * LINE + LOOK_AHEAD + PANEL)
-        columns = load(right + pair * LINE, LINE, 1, 0)
-        exact = exact + dot_pairs(load(left + pair, 1, rows, stride), columns)
+        exact = add_dots(exact, left + pair, stride, right + pair * LINE, 1)
     return convert(exact, float32)
 
 

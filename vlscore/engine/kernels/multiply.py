@@ -15,11 +15,11 @@ from numba import prange
 from numpy import float32, int8, int16, int32
 
 from .rows import quantize
-from .target import GROUP, PANEL, ROWS, inlined, kernel, routine, threaded
+from .target import GROUP, PANEL, ROWS, TURN, inlined, kernel, routine, threaded
 from .vector import (
+    add_dots,
     claim,
     convert,
-    dot_pairs,
     fma,
     load,
     pointer,
@@ -46,11 +46,10 @@ def _multiply_tile(pairs: Any, scales: Any, panel: Any, groups: int, sums: Any, 
     store(sums, zeros(float32, PANEL, rows), PANEL)
     for _ in range(groups):
         exact = zeros(int32, PANEL, rows)
-        for pair in range(PAIRS):
+        for pair in range(0, PAIRS, TURN):
             weights = panel + (pair + 1) * PAIR_BYTES
             prefetch(weights + LOOK_AHEAD)
-            columns = convert(load(weights, PAIR_BYTES, 1, 0), int16)
-            exact = exact + dot_pairs(load(pairs + pair, 1, rows, PAIRS), columns)
+            exact = add_dots(exact, pairs + pair, PAIRS, weights, TURN)
         prefetch(panel + LOOK_AHEAD)
         weight_scales = view(
             convert(load(pointer(panel, int16), PANEL, 1, 0), int32) << 16, float32

@@ -23,18 +23,25 @@ _config: Any = numba.config
 _config.THREADING_LAYER_PRIORITY = ["omp", "workqueue", "tbb"]
 
 
+def _has(feature: str) -> bool:
+    features = _config.CPU_FEATURES
+    if features is None:
+        features = llvm.get_host_cpu_features().flatten()
+    return f"+{feature}" in features.split(",")
+
+
 def _lanes() -> int:
     forced = os.environ.get("VLSCORE_VECTOR_LANES", "")
     if forced in map(str, TILES):
         return int(forced)
-    features = _config.CPU_FEATURES
-    if features is None:
-        features = llvm.get_host_cpu_features().flatten()
-    return 16 if "+avx512bw" in features else 8
+    return 16 if _has("avx512bw") else 8
 
 
 LANES = _lanes()
 ROWS, PANEL = TILES[LANES]
+# Pairs of inputs in one turn of the multiply's loop. Two halve AVX2's cost of counting and
+# prefetching. More spill registers, and with VNNI even two make LLVM split `vpdpwssd`.
+TURN = 2 if LANES == 8 and _has("avx2") and not _has("avxvnni") else 1
 GROUP = 64  # inputs that share a scale
 
 

@@ -163,6 +163,10 @@ def _row_address(b: Any, at: Any, stride: Any, row: int, kind: Any) -> Any:
     return b.bitcast(b.gep(at, [b.mul(stride, stride.type(row))]), kind.as_pointer())
 
 
+def _load_row(b: Any, at: Any, stride: Any, row: int, kind: Any) -> Any:
+    return b.load(_row_address(b, at, stride, row, kind), align=1, typ=kind)
+
+
 @word
 def load(typing: Any, at: Any, lanes: Any, rows: Any, stride: Any) -> Any:
     """`rows` runs of `lanes` elements, which start `stride` elements apart."""
@@ -170,8 +174,8 @@ def load(typing: Any, at: Any, lanes: Any, rows: Any, stride: Any) -> Any:
 
     def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
         kind = context.get_value_type(result).element
-        places = [_row_address(b, values[0], values[3], row, kind) for row in range(result.rows)]
-        return cgutils.pack_array(b, [b.load(place, align=1, typ=kind) for place in places])
+        rows = [_load_row(b, values[0], values[3], row, kind) for row in range(result.rows)]
+        return cgutils.pack_array(b, rows)
 
     return result(at, lanes, rows, stride), emit
 
@@ -223,25 +227,39 @@ def view(typing: Any, block: Any, dtype: Any) -> Any:
 # Arithmetic beyond the operators.
 
 
-@word
-def dot_pairs(typing: Any, pairs: Any, columns: Any) -> Any:
-    """For each row's pair of int16 (one int32 lane), its dot product with each pair in `columns`.
+def _in_order(b: Any, sums: Any) -> Any:
+    """Keep LLVM from regrouping sums or loading ahead, for which it has no registers to spare."""
+    floats = b.bitcast(sums, ir.VectorType(ir.FloatType(), sums.type.count))
+    fenced = b.bitcast(_float_call(b, "arithmetic.fence", floats), sums.type)
+    b.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
+    return fenced
 
-    This is `vpmaddwd` on x86, or `vpdpwssd` with the addition that follows, and `smull` on Arm.
+
+@word
+def add_dots(typing: Any, sums: Any, left: Any, stride: Any, right: Any, pairs: Any) -> Any:
+    """`sums + left @ right`, over `pairs` pairs of inputs.
+
+    `left` holds a pair of int16 in each int32, in rows `stride` apart. `right` is int8 or int16, as
+    [pair][lane][2]. This is `vpmaddwd` on x86, `vpdpwssd` with VNNI, and `smull` on Arm.
     """
-    result = Block(types.int32, pairs.rows, columns.lanes // 2)
+    count, width = pairs.literal_value, 2 * sums.lanes
 
     def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
-        narrow, wide = (ir.VectorType(ir.IntType(bits), columns.lanes) for bits in (16, 32))
-        right = b.sext(b.extract_value(values[1], 0), wide)
-        sums = []
-        for row in _rows_of(context, b, values[0], pairs, result):
-            products = b.mul(b.sext(b.bitcast(row, narrow), wide), right)
-            even, odd = (_pick(b, products, range(first, columns.lanes, 2)) for first in (0, 1))
-            sums.append(b.add(even, odd))
-        return cgutils.pack_array(b, sums)
+        single, line = ir.VectorType(I32, 1), context.get_value_type(Block(right.dtype, 1, width))
+        narrow, wide = (ir.VectorType(ir.IntType(bits), width) for bits in (16, 32))
+        rows = _rows_of(context, b, values[0], sums, sums)
+        for pair in range(count):
+            columns = _load_row(b, values[3], I32(width), pair, line.element)
+            columns, at = b.sext(b.sext(columns, narrow), wide), b.gep(values[1], [I32(pair)])
+            for row in range(sums.rows):
+                inputs = _pick(b, _load_row(b, at, values[2], row, single), [0] * sums.lanes)
+                products = b.mul(b.sext(b.bitcast(inputs, narrow), wide), columns)
+                even, odd = (_pick(b, products, range(first, width, 2)) for first in (0, 1))
+                added = b.add(rows[row], b.add(even, odd))
+                rows[row] = _in_order(b, added) if count > 1 else added
+        return cgutils.pack_array(b, rows)
 
-    return result(pairs, columns), emit
+    return sums(sums, left, stride, right, pairs), emit
 
 
 def _typed(*operands: Any) -> Any:
