@@ -27,8 +27,9 @@ from .clients import chat, timed, token_times
 CONDA = ROOT / ".conda"
 SLOWEST = 1.15  # times the pip environment's, which is within a shared machine's noise
 # As in Azure's container: default buffering, and a cap of 100 MB on the body.
+# The user is named because a build's default group may not exist here.
 NGINX = """
-daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
+daemon off; master_process off; user root root; pid nginx.pid; error_log stderr; events {}
 http {
   access_log off; client_body_temp_path body; proxy_temp_path proxy;
   fastcgi_temp_path unused; uwsgi_temp_path unused; scgi_temp_path unused;

@@ -50,12 +50,18 @@ def probe(server: Server) -> list[tuple[float, int]]:
     return samples
 
 
-def run(server: Server) -> dict[str, Any]:
-    draw = random.Random(0)
-    with ThreadPoolExecutor(64) as pool:
+def requests_a_second(server: Server, count: int = 6) -> float:
+    """With the default deadline, so that a slow machine refuses none of them."""
+    bodies = [json.loads(good(-1 - n)) | {"deadline_ms": None} for n in range(count)]
+    with ThreadPoolExecutor(count) as pool:
         began = time.perf_counter()
-        list(pool.map(lambda seed: timed(server, json.loads(good(-seed))), range(1, 7)))
-        capacity = 6 / (time.perf_counter() - began)
+        list(pool.map(lambda body: timed(server, body), bodies))
+    return count / (time.perf_counter() - began)
+
+
+def run(server: Server) -> dict[str, Any]:
+    draw, capacity = random.Random(0), requests_a_second(server)
+    with ThreadPoolExecutor(64) as pool:
         probes, replies, drops = pool.submit(probe, server), [], []
         count, began = int(SECONDS * capacity * OVERLOAD), time.perf_counter()
         for number, moment in enumerate(sorted(draw.uniform(0, SECONDS) for _ in range(count))):
