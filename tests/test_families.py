@@ -2,7 +2,6 @@
 
 import copy
 import random
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -16,6 +15,7 @@ from vlscore.wire.scoring import read_scoring
 from .support import oracle
 from .support.checkpoints import FAMILIES
 from .support.pictures import b64, mosaic
+from .support.scripted import counting_work, together
 
 pytestmark = pytest.mark.parametrize("family", FAMILIES)
 
@@ -26,9 +26,20 @@ PICTURES = {
     "several": [mosaic(2, (300, 260)), mosaic(3, (190, 333))],
 }
 
+STOCK_ENCODER = ("qwen2-vl", "qwen2.5-vl", "gemma4", "gemma4-bidirectional")
+STOCK_DECODER = ("qwen3-vl-moe", "qwen3.5", "gemma4", "gemma4-bidirectional")
+
 
 def request_for(scorer, pictures):
     return read_scoring({"images": [*map(b64, pictures)], "prompt": TEXT}, scorer.service.settings)
+
+
+def test_each_part_gets_its_fast_path(family, scorers):
+    assert scorers(family).engine.model.runners == {
+        "vision encoder": "stock" if family in STOCK_ENCODER else "fused",
+        "decoder": "stock" if family in STOCK_DECODER else "fused",
+    }
+    assert set(scorers(family, precision="float32").engine.model.runners.values()) == {"stock"}
 
 
 @pytest.mark.parametrize("pictures", PICTURES.values(), ids=PICTURES)
@@ -113,8 +124,9 @@ def test_an_answer_is_the_same_alone_in_a_batch_and_from_the_caches(family, scor
 
     plain, cached = scorers(family, cache_mb=0), scorers(family)
     alone = [ask(plain, number) for number in range(4)]
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda number: ask(plain, number), range(4))) == alone
+    with counting_work(plain) as (_, calls):
+        assert together(plain, lambda number: ask(plain, number), 4) == alone
+    assert max(map(len, calls)) == (1 if family in STOCK_DECODER else 4), "the largest batch"
     warm = [ask(cached, number) for number in range(4)]
     assert [choice for choice, _ in warm] == [choice for choice, _ in alone]
     assert [count >= 64 for _, count in warm] == [False, False, True, True]

@@ -22,6 +22,15 @@ activations = int16[:, :, ::1], float32[:, :, ::1]
 jobs.compile((*activations, int64, float32[:, ::1], numba.boolean, int64, int64[::1]))
 print(f"lanes={target.LANES}", jobs.inspect_asm(jobs.signatures[0]))
 """
+BITS = """
+import hashlib
+from tests.test_kernels import Heads, Norm, attend, modes, normal, packed, pad_columns
+matrix, _ = packed(normal(1, 130, 200))
+norm, x = Norm.of(normal(2, 200), normal(3, 200), 1e-6), pad_columns(normal(4, 31, 200))
+results = [matrix.apply(x, mode, norm) for mode in (modes.RMS_NORM, modes.LAYER_NORM, modes.GELU)]
+results += [attend(normal(5, 150, 576), Heads(4, 2, 72, causal, 0.1)) for causal in (False, True)]
+print([hashlib.sha256(result.tobytes()).hexdigest() for result in results])
+"""
 AVX2 = "+avx,+avx2,+fma"
 
 
@@ -51,6 +60,10 @@ def test_the_kernels_pass_at_every_other_width(lanes):
         VLSCORE_VECTOR_LANES=str(lanes),
     )
     assert " passed" in out
+
+
+def test_every_width_gives_the_same_bits():
+    assert len({python("-c", BITS, VLSCORE_VECTOR_LANES=str(lanes)) for lanes in TILES}) == 1
 
 
 @pytest.mark.skipif(

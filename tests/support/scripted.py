@@ -1,5 +1,7 @@
 """Make a service's model write a given text, to test what is done with an answer."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from unittest import mock
 
@@ -43,3 +45,21 @@ def counting_work(scorer):
         mock.patch.object(model.decoder, "forward", counted_forward),
     ):
         yield towers, calls
+
+
+def together(scorer, ask, count):
+    """`ask(0)`, `ask(1)` and so on, with the decoder held until all of them are in the engine."""
+    decoder, submit = scorer.engine.model.decoder, scorer.engine.submit
+    forward, submitted, all_in = decoder.forward, [], threading.Event()
+
+    def counted_submit(*arguments):
+        submitted.append(submit(*arguments))
+        if len(submitted) == count:
+            all_in.set()
+
+    with (
+        mock.patch.object(scorer.engine, "submit", counted_submit),
+        mock.patch.object(decoder, "forward", lambda inputs: all_in.wait(60) and forward(inputs)),
+        ThreadPoolExecutor(count) as pool,
+    ):
+        return list(pool.map(ask, range(count)))

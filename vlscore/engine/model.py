@@ -56,6 +56,15 @@ class Model:
             floats[HEAD] = floats[weights.embedding]
         self.module.load_state_dict(floats, strict=False, assign=True)
 
+    @property
+    def runners(self) -> dict[str, str]:
+        """Which code runs each part. A part that misses its fast path is slow, but still right."""
+        fused = {
+            "vision encoder": isinstance(self._blocks()[0].forward, tower.FusedBlock),
+            "decoder": isinstance(self.decoder, fused_decoder.FusedDecoder),
+        }
+        return {part: "fused" if is_fused else "stock" for part, is_fused in fused.items()}
+
     def encode(self, frames: Sequence[Image.Image], layout: Layout) -> Floats:
         features = self.plugin.encode(self.module, frames, layout).numpy()
         if features.shape[1] != layout.tokens:

@@ -65,10 +65,11 @@ class Service:
             self.close()
             raise
         log.info(
-            "%s is ready after %.0f s: %s, %d threads, %d MB in use, %d MB for caches",
+            "%s is ready after %.0f s: %s, %s, %d threads, %d MB in use, %d MB for caches",
             self.name,
             time.monotonic() - began,
             settings.precision,
+            ", ".join(f"{runner} {part}" for part, runner in model.runners.items()),
             self.threads,
             machine.memory_in_use() // MB,
             self.engine.cache.budget // MB,
