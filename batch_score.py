@@ -7,10 +7,10 @@ from pathlib import Path
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE))
 
+from vlscore.batch.runner import BatchRequest
 from vlscore.service.service import Service
 from vlscore.service.settings import load_settings
 from vlscore.service.watchdog import watch
-from vlscore.wire.batch import BatchRequest
 
 request: BatchRequest
 service: Service

@@ -7,9 +7,9 @@ import numba
 import numpy as np
 from numpy import int16, int32
 
-from vlscore.engine.kernels.matrix import aligned_zeros
-from vlscore.engine.kernels.target import PANEL, ROWS, TURN, routine, threaded
-from vlscore.engine.kernels.vector import add_dots, load, pointer, prefetch, store, zeros
+from vlscore.kernels.matrix import aligned_zeros
+from vlscore.kernels.simd import add_dots, load, pointer, prefetch, store, zeros
+from vlscore.kernels.target import PANEL, ROWS, UNROLL, routine, threaded
 
 LINE = 2 * PANEL
 ROUNDS, MEMORY_BYTES = 400_000, 2**30
@@ -19,8 +19,8 @@ ROUNDS, MEMORY_BYTES = 400_000, 2**30
 def _multiply(numbers: Any) -> None:
     pairs, sums = pointer(numbers, int32), zeros(int32, PANEL, ROWS)
     for _ in range(ROUNDS):
-        for pair in range(0, 32, TURN):
-            sums = add_dots(sums, pairs + pair, 32, pointer(numbers, int16) + pair * LINE, TURN)
+        for pair in range(0, 32, UNROLL):
+            sums = add_dots(sums, pairs + pair, 32, pointer(numbers, int16) + pair * LINE, UNROLL)
     store(pairs, sums, PANEL)
 
 

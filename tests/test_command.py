@@ -14,10 +14,10 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from processing.errors import StartupError
+from vlscore.batch.results import Results
+from vlscore.batch.runner import BatchRequest
 from vlscore.command.main import app
 from vlscore.service.settings import Settings
-from vlscore.wire.batch import BatchRequest
-from vlscore.wire.results import Results
 
 from .conftest import SMOLVLM
 from .support.pictures import b64, clip, mosaic

@@ -11,7 +11,7 @@ import pytest
 
 from processing.picture import Size
 from vlscore.engine import machine
-from vlscore.engine.fused_decoder import PagedState
+from vlscore.engine.runners.fused import PagedKVCache
 from vlscore.service.watchdog import watch
 from vlscore.wire.scoring import read_scoring
 
@@ -34,7 +34,7 @@ def start(stack, scorer, **fields):
 
 def live_states():
     gc.collect()
-    return sum(type(thing) is PagedState for thing in gc.get_objects())
+    return sum(type(thing) is PagedKVCache for thing in gc.get_objects())
 
 
 def test_a_failed_or_cancelled_request_leaves_the_others_unchanged_and_frees_its_memory(scorers):
@@ -45,11 +45,11 @@ def test_a_failed_or_cancelled_request_leaves_the_others_unchanged_and_frees_its
     )
     alone, before, forward, sizes = scorer(**body)["result"], live_states(), decoder.forward, []
 
-    def fails_for_the_long_prompt(feeds):
-        sizes.append(len(feeds))
-        if max(sizes) == 3 and any(feed.state.length > 3000 for feed in feeds):
+    def fails_for_the_long_prompt(inputs):
+        sizes.append(len(inputs))
+        if max(sizes) == 3 and any(feed.kv_cache.length > 3000 for feed in inputs):
             raise MemoryError
-        return forward(feeds)
+        return forward(inputs)
 
     with mock.patch.object(decoder, "forward", fails_for_the_long_prompt), ExitStack() as stack:
         failing, cancelled = (
@@ -105,7 +105,7 @@ def test_the_caches_keep_to_their_budget_and_drop_the_oldest(tiny):
 def slow(scorers):
     """A service that believes a 1024-token picture takes it 100 s."""
     scorer = scorers(cache_mb=0)
-    costs, plugin = scorer.engine.model.costs, scorer.service.language.plugin
+    costs, plugin = scorer.engine.model.costs, scorer.service.text_processor.plugin
     work = costs.tower(plugin.fit(Size(1024, 1024), 1024, True))
     with (
         mock.patch.object(scorer.engine.rates.tower, "seconds_each", 100 / work),

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from processing.picture import Size
-from vlscore.engine.kernels.matrix import Matrix
+from vlscore.kernels.matrix import Matrix
 from vlscore.service.drift import Drift, predictions
 from vlscore.wire.scoring import read_scoring
 
@@ -93,7 +93,7 @@ def test_int8_differs_from_transformers_only_by_the_rounding_of_weights(family, 
 
 
 def test_token_counts_equal_the_processors_at_any_size(family, tiny, scorers):
-    processor, plugin = tiny(family)[2], scorers(family).service.language.plugin
+    processor, plugin = tiny(family)[2], scorers(family).service.text_processor.plugin
     draw = random.Random(0)
     for _ in range(12):
         size = Size(draw.randint(8, 700), draw.randint(8, 700))

@@ -6,10 +6,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-from vlscore.engine.kernels import rows as modes
-from vlscore.engine.kernels.matrix import Matrix, Norm, pad_columns
-from vlscore.engine.kernels.pages import Heads
-from vlscore.engine.kernels.spans import self_attention
+from vlscore.kernels import quantize as modes
+from vlscore.kernels.matrix import Matrix, Norm, pad_columns
+from vlscore.kernels.paged_kv import Heads
+from vlscore.kernels.spans import self_attention
 
 
 def normal(seed, *shape):
@@ -90,8 +90,8 @@ def test_fused_norms_activations_and_residual(width):
 
 
 def float_attention(qkv, heads):
-    split = torch.from_numpy(qkv).double().view(1, len(qkv), -1, heads.size).transpose(1, 2)
-    q, k, v = split.split([heads.queries, heads.keys, heads.keys], 1)
+    split = torch.from_numpy(qkv).double().view(1, len(qkv), -1, heads.head_dim).transpose(1, 2)
+    q, k, v = split.split([heads.num_heads, heads.num_kv_heads, heads.num_kv_heads], 1)
     out = functional.scaled_dot_product_attention(
         q, k, v, is_causal=heads.causal, scale=heads.scale, enable_gqa=True
     )
@@ -99,7 +99,7 @@ def float_attention(qkv, heads):
 
 
 def attend(qkv, heads, lengths=None):
-    return self_attention(qkv, heads, lengths or [len(qkv)])[:, : heads.queries * heads.size]
+    return self_attention(qkv, heads, lengths or [len(qkv)])[:, : heads.num_heads * heads.head_dim]
 
 
 @pytest.mark.parametrize("causal", [False, True])

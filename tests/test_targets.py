@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from vlscore.engine.kernels.target import LANES, TILES
+from vlscore.kernels.target import LANES, TILES
 
 from .support.server import ROOT
 
@@ -16,8 +16,8 @@ from .support.server import ROOT
 ASSEMBLY = """
 import numba
 from numba import float32, int16, int64
-from vlscore.engine.kernels import multiply, target
-jobs = numba.njit(multiply._multiply_jobs.py_func)
+from vlscore.kernels import matmul, target
+jobs = numba.njit(matmul._matmul_jobs.py_func)
 activations = int16[:, :, ::1], float32[:, :, ::1]
 jobs.compile((*activations, int64, float32[:, ::1], numba.boolean, int64, int64[::1]))
 print(f"lanes={target.LANES}", jobs.inspect_asm(jobs.signatures[0]))

@@ -10,24 +10,24 @@ import torch
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from plugins.markup import THINK
-from vlscore.engine.sampling import Sampler, Sampling
+from vlscore.engine.sampler import Sampler, SamplingParams
 from vlscore.service.confidence import confidence
 from vlscore.service.loops import LoopDetector
+from vlscore.service.output_parser import OutputParser
 from vlscore.service.request import Logprob
-from vlscore.service.transcript import Transcript
 
 from .support import oracle
 from .support.scripted import writing
 
 
-def streamed(transcript, text, draw):
+def streamed(parser, text, draw):
     """The deltas of `text`, cut into tokens anywhere, even inside a character."""
     data, deltas = text.encode(), []
-    while data and transcript.channel != "stopped":
+    while data and parser.channel != "stopped":
         size = draw.randint(1, 4)
-        deltas += transcript.add(Logprob(data[:size], 0.0))
+        deltas += parser.add(Logprob(data[:size], 0.0))
         data = data[size:]
-    return deltas + transcript.finish()
+    return deltas + parser.finish()
 
 
 def test_a_stream_never_splits_a_character_or_leaks_a_stop_string():
@@ -35,7 +35,7 @@ def test_a_stream_never_splits_a_character_or_leaks_a_stop_string():
     for _ in range(500):
         text = "".join(draw.choices("ab \n\u00e9\U0001f600", k=30))
         stop = "".join(draw.choices("ab\n\U0001f600", k=3))
-        deltas = streamed(Transcript([stop]), text, draw)
+        deltas = streamed(OutputParser([stop]), text, draw)
         assert "".join(delta.content for delta in deltas) == text.split(stop)[0].strip()
 
 
@@ -49,9 +49,9 @@ def test_a_stream_never_splits_a_character_or_leaks_a_stop_string():
     ],
 )
 def test_reasoning_is_split_from_the_result(opened, text, reasoning, content):
-    transcript = Transcript(["STOP"], THINK, opened)
-    deltas = streamed(transcript, text, random.Random(0))
-    assert (transcript.reasoning, transcript.content) == (reasoning, content)
+    parser = OutputParser(["STOP"], THINK, opened)
+    deltas = streamed(parser, text, random.Random(0))
+    assert (parser.reasoning, parser.content) == (reasoning, content)
     assert "".join(delta.reasoning for delta in deltas) == reasoning
 
 
@@ -72,9 +72,10 @@ def test_each_familys_reasoning_comes_before_its_answer(scorers, family, options
 
 
 def is_stuck(score, text):
-    detector, language = LoopDetector(), score.service.language
+    detector, text_processor = LoopDetector(), score.service.text_processor
     return any(
-        detector.is_stuck_after(token, language.piece(token)) for token in language.encode(text)
+        detector.is_stuck_after(token, text_processor.piece(token))
+        for token in text_processor.encode(text)
     )
 
 
@@ -135,7 +136,7 @@ def test_sampling_draws_from_the_distribution_that_transformers_would():
     scores = torch.from_numpy(logits)[None]
     for warper in TemperatureLogitsWarper(1.5), TopKLogitsWarper(10), TopPLogitsWarper(0.8):
         scores = warper(None, scores)
-    sampler = Sampler(Sampling(1.5, 0.8, 10, seed=0), np.array([0]), [])
+    sampler = Sampler(SamplingParams(1.5, 0.8, 10, seed=0), np.array([0]), [])
     shares = np.bincount([sampler.choose(logits, None) for _ in range(5000)], minlength=50) / 5000
     expected = scores.softmax(-1)[0].numpy()
     assert np.array_equal(shares > 0, expected > 0)
@@ -149,7 +150,7 @@ def test_penalties(scorers, tiny):
     )
     reply = scorers(precision="float32")(prompt="Go", max_new_tokens=40, repetition_penalty=1.8)
     assert reply["result"] == processor.tokenizer.decode(tokens, skip_special_tokens=True).strip()
-    sampler = Sampler(Sampling(presence_penalty=1.5), np.array([1]), [])
+    sampler = Sampler(SamplingParams(presence_penalty=1.5), np.array([1]), [])
     sampler.note(0)
     assert sampler.choose(np.float32([2, 1, 0]), None) == 1, "only what was written counts"
 

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from vlscore.engine.fused_decoder import FusedDecoder
+from vlscore.engine.runners.fused import FusedDecoder
 from vlscore.service.drift import Drift, predictions
 from vlscore.wire.scoring import read_scoring
 

@@ -15,10 +15,10 @@ def init():
     decoder = score.endpoint.service.engine.model.decoder
     forward = decoder.forward
 
-    def mortal(feeds):
+    def mortal(inputs):
         if os.path.exists(os.environ["KILL"]):
             os.remove(os.environ["KILL"])
             raise SystemExit
-        return forward(feeds)
+        return forward(inputs)
 
     decoder.forward = mortal

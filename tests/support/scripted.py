@@ -5,18 +5,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from unittest import mock
 
-from vlscore.engine.sampling import Sampler
+from vlscore.engine.sampler import Sampler
 
 
 @contextmanager
 def writing(scorer, text):
     """Control tokens in `text` are real ones. Any grammar must allow all of it."""
-    language = scorer.service.language
-    script = [*language.vocabulary.encode(text), min(language.stops)]
+    text_processor = scorer.service.text_processor
+    script = [*text_processor.vocabulary.encode(text), min(text_processor.stops)]
 
     def choose(sampler, logits, allowed):
         token = script[sum(sampler._written.values())]
-        assert allowed is None or allowed[token], f"the grammar forbids {language.piece(token)}"
+        assert allowed is None or allowed[token], (
+            f"the grammar forbids {text_processor.piece(token)}"
+        )
         return token
 
     with (
@@ -36,9 +38,9 @@ def counting_work(scorer):
         towers.append(layout)
         return encode(frames, layout)
 
-    def counted_forward(feeds):
-        calls.append([len(feed.ids) for feed in feeds])
-        return forward(feeds)
+    def counted_forward(inputs):
+        calls.append([len(feed.ids) for feed in inputs])
+        return forward(inputs)
 
     with (
         mock.patch.object(model, "encode", counted_encode),

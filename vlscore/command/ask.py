@@ -13,10 +13,10 @@ from PIL import ImageDraw, ImageFont
 from processing.errors import RequestError
 from processing.files import open_file
 
+from ..batch.runner import read_upload
 from ..service.request import Request, Upload
 from ..service.settings import Settings
 from ..service.watchdog import running
-from ..wire.batch import read_upload
 from ..wire.json_text import decode_text
 from ..wire.scoring import ScoringRequest
 from ..wire.scoring_reply import scoring_reply

@@ -5,11 +5,11 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from ..batch.results import Results
+from ..batch.runner import BatchRequest, files_under
 from ..service.model_files import find_model
 from ..service.settings import Settings
 from ..service.watchdog import running
-from ..wire.batch import BatchRequest, files_under
-from ..wire.results import Results
 
 
 def run(folder: Path, request_file: Path | None, out: Path, settings: Settings) -> None:

@@ -20,12 +20,12 @@ from rich.table import Table
 
 from processing.errors import StartupError
 
-from ..engine.kernels.matrix import Floats
+from ..batch.runner import read_upload
+from ..kernels.matrix import Floats
 from ..service.drift import Drift, predictions
 from ..service.request import Request, Upload
 from ..service.service import Service
 from ..service.settings import MB, Settings, load_settings
-from ..wire.batch import read_upload
 from ..wire.scoring import ScoringRequest
 from .deployment import Deployment
 
@@ -57,7 +57,7 @@ def measure(trial: Trial, settings: Settings, answers: list[list[int]] | None) -
     """Along the given `answers`, or the model's own. It runs in a process of its own."""
     began = time.monotonic()
     service = Service(settings.model_copy(update={"cache_mb": 0}))
-    start_seconds, dummy = time.monotonic() - began, service.language.plugin.dummy_input()
+    start_seconds, dummy = time.monotonic() - began, service.text_processor.plugin.dummy_input()
 
     def request(upload: Upload) -> Request:
         fields = {"prompt": trial.prompt, "max_new_tokens": 8}
@@ -88,7 +88,7 @@ def measure(trial: Trial, settings: Settings, answers: list[list[int]] | None) -
         service.name,
         service.threads,
         [tokens for tokens, _ in runs],
-        b"".join(map(service.language.piece, runs[0][0])).decode(errors="replace").strip(),
+        b"".join(map(service.text_processor.piece, runs[0][0])).decode(errors="replace").strip(),
         np.concatenate([logprobs for _, logprobs in runs]),
         start_seconds,
         float(np.mean(waits)),

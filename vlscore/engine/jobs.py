@@ -12,8 +12,8 @@ from plugins.base import Layout
 from plugins.prompt import Prompt
 from processing.errors import RequestError
 
-from .kernels.matrix import Floats
-from .sampling import Sampling
+from ..kernels.matrix import Floats
+from .sampler import SamplingParams
 
 
 class Visual(NamedTuple):
@@ -25,22 +25,22 @@ class Visual(NamedTuple):
 
 
 @dataclass(eq=False)
-class Task:
+class Inference:
     prompt: Prompt
     visuals: list[Visual]  # in the prompt's order
     cancelled: bool = field(default=False, init=False)  # any thread may set it
 
 
 @dataclass(eq=False)
-class Generate(Task):
-    sampling: Sampling
+class Generate(Inference):
+    sampling: SamplingParams
     max_tokens: int
     matcher: Any = None  # an llguidance matcher, this task's own
     alternatives: int | None = None  # how many to report with each token's logprob; None for none
 
 
 @dataclass(eq=False)
-class Score(Task):
+class Score(Inference):
     """How likely is each continuation, followed by any of `endings`?"""
 
     continuations: list[list[int]]
@@ -48,7 +48,7 @@ class Score(Task):
 
 
 @dataclass(eq=False)
-class Predict(Task):
+class Predict(Inference):
     """What does the model predict before each of `tokens`, and then along its own greedy answer?"""
 
     tokens: list[int]
@@ -85,17 +85,17 @@ Event = Started | Token | Finished | Predicted | RequestError
 class Job:
     """Tasks that share pictures. Unless cancelled, each ends with a result or a RequestError."""
 
-    tasks: list[Task]
-    events: queue.SimpleQueue[tuple[Task, Event]] = field(default_factory=queue.SimpleQueue)
+    inferences: list[Inference]
+    events: queue.SimpleQueue[tuple[Inference, Event]] = field(default_factory=queue.SimpleQueue)
     created: float = field(default_factory=time.monotonic)
     begun: float | None = None  # when it left the queue
     read: bool = False
 
     def cancel(self) -> None:
-        for task in self.tasks:
-            task.cancelled = True
+        for inference in self.inferences:
+            inference.cancelled = True
 
     def fail(self, error: RequestError) -> None:
-        for task in self.tasks:
-            self.events.put((task, error))
+        for inference in self.inferences:
+            self.events.put((inference, error))
         self.cancel()

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from .kernels import target
+from ..kernels import target
 
 CGROUP = Path("/sys/fs/cgroup")
 _LIBC = ctypes.CDLL(None) if os.name == "posix" else None

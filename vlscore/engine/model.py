@@ -12,13 +12,13 @@ from transformers.initialization import no_init_weights
 
 from plugins.base import Layout, Plugin
 
-from . import fused_decoder, tower
-from .decoder import Decoder
-from .kernels.matrix import Floats, Matrix
-from .layers import TOWER_ATTENTION, Int8Embedding, Int8Experts, Int8Linear, PatchLinear
-from .rates import Costs
-from .stock_decoder import StockDecoder
-from .weights import HEAD, Weights
+from ..kernels.matrix import Floats, Matrix
+from .cost_model import Costs
+from .loading.weights import HEAD, Weights
+from .runners import fused, vision
+from .runners.decoder import Decoder
+from .runners.layers import TOWER_ATTENTION, Int8Embedding, Int8Experts, Int8Linear, PatchLinear
+from .runners.stock import StockDecoder
 
 Precision = Literal["int8", "float32"]
 
@@ -59,11 +59,11 @@ class Model:
     @property
     def runners(self) -> dict[str, str]:
         """Which code runs each part. A part that misses its fast path is slow, but still right."""
-        fused = {
-            "vision encoder": isinstance(self._blocks()[0].forward, tower.FusedBlock),
-            "decoder": isinstance(self.decoder, fused_decoder.FusedDecoder),
+        parts = {
+            "vision encoder": isinstance(self._blocks()[0].forward, vision.FusedBlock),
+            "decoder": isinstance(self.decoder, fused.FusedDecoder),
         }
-        return {part: "fused" if is_fused else "stock" for part, is_fused in fused.items()}
+        return {part: "fused" if is_fused else "stock" for part, is_fused in parts.items()}
 
     def encode(self, frames: Sequence[Image.Image], layout: Layout) -> Floats:
         features = self.plugin.encode(self.module, frames, layout).numpy()
@@ -86,17 +86,17 @@ class Model:
         head = embedding if weights.head_is_embedding else weights.matrix("lm_head")
         weights.unread.discard(HEAD)
         self.module.lm_head = Int8Linear(head)
-        if self.plugin.dense and fused_decoder.can_fuse(decoder):
-            self.decoder = fused_decoder.FusedDecoder(decoder, path, weights, embedding, head)
+        if self.plugin.dense and fused.can_fuse(decoder):
+            self.decoder = fused.FusedDecoder(decoder, path, weights, embedding, head)
 
     def _quantize_tower(self, weights: Weights) -> None:
         config = self.module.get_submodule(self.plugin.tower).config
         config._attn_implementation = TOWER_ATTENTION
         names, blocks = self.plugin.block_names, self._blocks()
-        if names and tower.can_fuse(blocks[0], names, config.hidden_act):
+        if names and vision.can_fuse(blocks[0], names, config.hidden_act):
             for number, block in enumerate(blocks):
                 path = f"{self.plugin.tower}.{self.plugin.tower_blocks}.{number}"
-                block.forward = tower.FusedBlock(block, path, names, weights, lambda: self.pause())
+                block.forward = vision.FusedBlock(block, path, names, weights, lambda: self.pause())
 
     def _quantize_the_rest(self, weights: Weights) -> None:
         for path, module in list(self.module.named_modules()):

@@ -7,22 +7,22 @@ its next steps together.
 import queue
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from weakref import WeakSet
 
 import torch
 
 from processing.errors import RequestError
 
-from .cache import Cache
+from ..kernels.matrix import Floats
+from .cost_model import Rates
 from .faults import log_fault
 from .jobs import Finished, Generate, Job, Predict, Score
-from .kernels.matrix import Floats
+from .kv_cache.prefix import Cache
 from .machine import release_memory, use_threads
 from .model import Model
-from .rates import Rates
-from .reading import Reader
-from .sequence import Writing
+from .prefill import Prefill
+from .sequence import Sequence
 
 _LONGEST_WAIT = 0.4  # seconds of reading after which running answers are due a step
 WRITING_SHARE = 0.5  # of the time just spent reading, how much they may then take
@@ -39,12 +39,12 @@ class Engine:
         cache: Cache,
         threads: int,
         stops: Collection[int],
-        banned: Sequence[int],
+        banned: Collection[int],
     ) -> None:
         self.model, self.cache, self.rates = model, cache, Rates()
         self._threads, self._stops, self._banned = threads, stops, banned
         self._waiting: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
-        self._running: list[Writing] = []
+        self._running: list[Sequence] = []
         self._jobs: WeakSet[Job] = WeakSet()
         self._lock = threading.Lock()
         self._failure: RequestError | None = None
@@ -108,26 +108,30 @@ class Engine:
             job.fail(RequestError.internal())
         finally:
             self._reading, job.read = None, True
-            for task in job.tasks:
-                for visual in task.visuals:
+            for inference in job.inferences:
+                for visual in inference.visuals:
                     visual.frames.clear()
 
-    def _read(self, job: Job) -> list[Writing]:
+    def _read(self, job: Job) -> list[Sequence]:
         """The job's answers start together, so that they share every step."""
         if not self._running:
             self._last_step = time.monotonic()
-        reader, ready = Reader(job, self.model, self.cache, self.rates, self._reading_clock), []
-        for task in job.tasks:
-            if task.cancelled:
+        prefill, ready = Prefill(job, self.model, self.cache, self.rates, self._reading_clock), []
+        for inference in job.inferences:
+            if inference.cancelled:
                 continue
-            state, logits, started = reader.read(task)
-            job.events.put((task, started))
-            if isinstance(task, Score):
-                job.events.put((task, Finished("stop", reader.score(task, state, logits))))
-            elif isinstance(task, Predict):
-                job.events.put((task, reader.predict(task, state, logits, self._stops)))
-            elif isinstance(task, Generate):
-                ready.append(Writing(job, task, state, self._stops, self._banned))
+            kv_cache, logits, started = prefill.read(inference)
+            job.events.put((inference, started))
+            if isinstance(inference, Score):
+                job.events.put(
+                    (inference, Finished("stop", prefill.score(inference, kv_cache, logits)))
+                )
+            elif isinstance(inference, Predict):
+                job.events.put(
+                    (inference, prefill.predict(inference, kv_cache, logits, self._stops))
+                )
+            elif isinstance(inference, Generate):
+                ready.append(Sequence(job, inference, kv_cache, self._stops, self._banned))
                 self._advance(ready[-1], logits)
         return ready
 
@@ -136,7 +140,7 @@ class Engine:
 
     def _pause(self) -> None:
         self._heartbeat = began = time.monotonic()
-        if self._reading and all(task.cancelled for task in self._reading.tasks):
+        if self._reading and all(inference.cancelled for inference in self._reading.inferences):
             raise _Abandoned
         if self._running and (waited := began - self._last_step) > _LONGEST_WAIT:
             while self._running and time.monotonic() < began + min(waited, 2.0) * WRITING_SHARE:
@@ -148,36 +152,38 @@ class Engine:
         if running and self.model.decoder.batches:
             self._step_together(running)
         else:
-            for writing in running:
-                self._step_together([writing])
+            for sequence in running:
+                self._step_together([sequence])
         self._running = _unfinished(running)
         self._heartbeat = self._last_step = time.monotonic()
         if len(running) == 1:
             self.rates.step.record(1, self._last_step - began)
 
-    def _step_together(self, batch: list[Writing]) -> None:
+    def _step_together(self, batch: list[Sequence]) -> None:
         try:
-            results = self.model.decoder.forward([writing.feed() for writing in batch])
+            results = self.model.decoder.forward([sequence.next_input() for sequence in batch])
         except Exception as error:
             if len(batch) == 1:
                 return _fail(batch[0], error)
-            for writing in batch:  # to find the one at fault
-                self._step_together([writing])
+            for sequence in batch:  # to find the one at fault
+                self._step_together([sequence])
         else:
-            for writing, logits in zip(batch, results, strict=True):
-                self._advance(writing, logits)
+            for sequence, logits in zip(batch, results, strict=True):
+                self._advance(sequence, logits)
 
-    def _advance(self, writing: Writing, logits: Floats) -> None:
+    def _advance(self, sequence: Sequence, logits: Floats) -> None:
         try:
-            writing.advance(logits)
+            sequence.advance(logits)
         except Exception as error:
-            _fail(writing, error)
+            _fail(sequence, error)
 
 
-def _unfinished(writings: list[Writing]) -> list[Writing]:
-    return [writing for writing in writings if not (writing.done or writing.task.cancelled)]
+def _unfinished(sequences: list[Sequence]) -> list[Sequence]:
+    return [
+        sequence for sequence in sequences if not (sequence.done or sequence.inference.cancelled)
+    ]
 
 
-def _fail(writing: Writing, error: Exception) -> None:
+def _fail(sequence: Sequence, error: Exception) -> None:
     log_fault("writing an answer", error)
-    writing.end(RequestError.internal())
+    sequence.end(RequestError.internal())

@@ -1,42 +1,52 @@
 """One answer as it is written, a step at a time."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 
-from .decoder import Feed, State
+from ..kernels.matrix import Floats
 from .jobs import Event, Finished, Generate, Job, Token
-from .kernels.matrix import Floats
-from .sampling import Sampler, likeliest, log_softmax
+from .runners.decoder import ForwardInput, KVCache
+from .sampler import Sampler, likeliest, log_softmax
 
 _MOST_FORCED = 32  # tokens in one step, so that a long constant holds up no other answer
 
 
-class Writing:
+class Sequence:
     def __init__(
-        self, job: Job, task: Generate, state: State, stops: Collection[int], banned: Sequence[int]
+        self,
+        job: Job,
+        inference: Generate,
+        kv_cache: KVCache,
+        stops: Collection[int],
+        banned: Collection[int],
     ) -> None:
-        self.task, self._events, self._state, self._stops = task, job.events, state, stops
-        self._sampler = Sampler(task.sampling, task.prompt.ids, banned)
-        self._unread: list[int] = []  # a chosen token, then those that the grammar forces after it
+        self.inference, self._events, self._kv_cache, self._stops = (
+            inference,
+            job.events,
+            kv_cache,
+            stops,
+        )
+        self._sampler = Sampler(inference.sampling, inference.prompt.ids, banned)
+        self._pending: list[int] = []  # a chosen token, then those that the grammar forces after it
         self._count = 0
         self.done = False
 
-    def feed(self) -> Feed:
-        count = len(self._unread)
-        positions = self.task.prompt.positions_after(
-            self._state.length - len(self.task.prompt.ids), count
+    def next_input(self) -> ForwardInput:
+        count = len(self._pending)
+        positions = self.inference.prompt.positions_after(
+            self._kv_cache.length - len(self.inference.prompt.ids), count
         )
-        reads = 1 if self.task.alternatives is None else count
-        return Feed(self._state, np.array(self._unread), positions, reads)
+        num_logits = 1 if self.inference.alternatives is None else count
+        return ForwardInput(self._kv_cache, np.array(self._pending), positions, num_logits)
 
     def advance(self, logits: Floats) -> None:
         """Take the logits of the last feed, or of the prompt's end, and choose what comes next."""
-        for number, token in enumerate(self._unread[1:]):
+        for number, token in enumerate(self._pending[1:]):
             self._report(token, logits[min(number, len(logits) - 1)])
         if self._at_an_end():
             return
-        matcher, allowed = self.task.matcher, None
+        matcher, allowed = self.inference.matcher, None
         if matcher:
             bits = np.frombuffer(matcher.compute_bitmask(), np.uint8)
             allowed = np.unpackbits(bits, count=logits.shape[1], bitorder="little").view(bool)
@@ -46,23 +56,23 @@ class Writing:
         if token in self._stops and (not matcher or matcher.is_accepting()):
             return self.end(Finished("stop"))
         self._report(token, logits[-1])
-        self._unread = [token]
+        self._pending = [token]
         if matcher:
             matcher.consume_token(token)
         if not self._at_an_end() and matcher:
-            room = min(_MOST_FORCED, self.task.max_tokens - self._count)
-            self._unread += matcher.compute_ff_tokens()[:room]
-            matcher.consume_tokens(self._unread[1:])
+            room = min(_MOST_FORCED, self.inference.max_tokens - self._count)
+            self._pending += matcher.compute_ff_tokens()[:room]
+            matcher.consume_tokens(self._pending[1:])
 
     def end(self, event: Event) -> None:
         self.done = True
-        self._events.put((self.task, event))
+        self._events.put((self.inference, event))
 
     def _at_an_end(self) -> bool:
-        matcher = self.task.matcher
+        matcher = self.inference.matcher
         if matcher and matcher.is_stopped():
             self.end(Finished("length" if matcher.is_error() else "stop"))
-        elif self._count >= self.task.max_tokens:
+        elif self._count >= self.inference.max_tokens:
             self.end(Finished("length"))
         return self.done
 
@@ -70,8 +80,8 @@ class Writing:
         self._count += 1
         self._sampler.note(token)
         event = Token(token)
-        if (count := self.task.alternatives) is not None:
+        if (count := self.inference.alternatives) is not None:
             logprobs = log_softmax(logits)
             others = likeliest(logprobs, count).tolist() if count else []
             event = Token(token, float(logprobs[token]), [(n, float(logprobs[n])) for n in others])
-        self._events.put((self.task, event))
+        self._events.put((self.inference, event))

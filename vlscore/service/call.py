@@ -58,18 +58,18 @@ class Call:
 
     def _next(self, patience: float) -> list[Delta]:
         try:
-            task, event = self._job.events.get(timeout=patience)
+            inference, event = self._job.events.get(timeout=patience)
         except queue.Empty:
             return []
-        if (responder := self._plan.owners[task]).done:
+        if (responder := self._plan.owners[inference]).done:
             return []
         if isinstance(event, RequestError):
             responder.close(event)
         elif isinstance(event, Started):
-            responder.started(task, event)
+            responder.started(inference, event)
         elif isinstance(event, Token | Finished):
             self._first_token = self._first_token or time.monotonic()
-            return responder.take(task, event)
+            return responder.take(inference, event)
         return []
 
     def cancel(self) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from processing.errors import RequestError
 
 from ..engine.jobs import Job, Predict, Predicted
-from ..engine.kernels.matrix import Floats
+from ..kernels.matrix import Floats
 from .request import Request
 from .service import Service
 
@@ -32,9 +32,9 @@ def predictions(
     """Tokens, and the logprobs before each. Given a count, the model writes that many at most."""
     plan = service.planner(request)(request.max_image_tokens)
     plan.media.decode(lambda: True)
-    [task] = plan.owners
+    [inference] = plan.owners
     given, limit = ((), tokens) if isinstance(tokens, int) else (tokens, len(tokens))
-    job = Job([Predict(task.prompt, task.visuals, list(given), limit)])
+    job = Job([Predict(inference.prompt, inference.visuals, list(given), limit)])
     service.engine.submit(job)
     while not isinstance(event := job.events.get()[1], Predicted):
         if isinstance(event, RequestError):

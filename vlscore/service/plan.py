@@ -4,16 +4,16 @@ import math
 
 from processing.errors import RequestError
 
-from ..engine.cache import common_length, identity
-from ..engine.jobs import Generate, Score, Task
-from ..engine.kernels.pages import PAGE
+from ..engine.jobs import Generate, Inference, Score
+from ..engine.kv_cache.prefix import common_length, identity
 from ..engine.scheduler import Engine
+from ..kernels.paged_kv import PAGE
 from .request import Classify, Extract, Locate, Question, Request
 from .tasks.base import Context, Responder
 from .tasks.classify import Classification
 from .tasks.extract import Extraction
+from .tasks.generate import Generation
 from .tasks.locate import Location
-from .tasks.write import Write
 
 _SPEED_MARGIN = 1.5  # how much faster than measured the machine may turn out to be
 
@@ -26,7 +26,7 @@ def _responder(question: Question, context: Context) -> Responder:
             return Classification(question, task, context)
         case Locate():
             return Location(question, task, context)
-    return Write(question, context)
+    return Generation(question, context)
 
 
 class Plan:
@@ -41,30 +41,32 @@ class Plan:
                     raise
                 self.responders[name] = error
         self.owners = {
-            task: responder
+            inference: responder
             for responder in self.responders.values()
             if isinstance(responder, Responder)
-            for task in responder.tasks
+            for inference in responder.inferences
         }
         self.seconds, self._prompt_tokens = self._predict(list(self.owners))
 
-    def _predict(self, tasks: list[Task]) -> tuple[float, int]:
+    def _predict(self, inferences: list[Inference]) -> tuple[float, int]:
         """An idle engine's time to the first token, and the prompt tokens that it will hold."""
         costs, cache, rates = self._engine.model.costs, self._engine.cache, self._engine.rates
         towers: dict[bytes, float] = {}
         work, held, previous = 0.0, 0, None
-        for task in tasks:
-            tokens = identity(task.prompt, [visual.digest for visual in task.visuals])
+        for inference in inferences:
+            tokens = identity(inference.prompt, [visual.digest for visual in inference.visuals])
             shared = 0 if previous is None else common_length(previous, tokens)
             if not self._engine.model.decoder.batches:  # such a decoder keeps only some states
-                shared = min(shared, self._engine.model.decoder.keep_at(task.prompt))
+                shared = min(shared, self._engine.model.decoder.keep_at(inference.prompt))
             start, end = max(shared, cache.longest_prefix(tokens)[1]), len(tokens)
-            for (layout, digest, _), slot in zip(task.visuals, task.prompt.slots, strict=True):
+            for (layout, digest, _), slot in zip(
+                inference.visuals, inference.prompt.slots, strict=True
+            ):
                 if slot[-1] >= start and cache.features(digest) is None:
                     towers[digest] = costs.tower(layout)
             work += costs.prompt(start, end)
-            if isinstance(task, Score):
-                work += costs.prompt(end, end + sum(map(len, task.continuations)))
+            if isinstance(inference, Score):
+                work += costs.prompt(end, end + sum(map(len, inference.continuations)))
             held += PAGE + end - (shared if self._engine.model.decoder.batches else 0)
             previous = tokens
         tower_seconds = sum(towers.values()) * rates.tower.seconds_each
@@ -80,7 +82,11 @@ class Plan:
         steps = time_for(rates.step.seconds_each)
         # However wide the batch, a token takes as long to write as one of a prompt takes to read.
         written = min(
-            sum(min(task.max_tokens, steps) for task in self.owners if isinstance(task, Generate)),
+            sum(
+                min(inference.max_tokens, steps)
+                for inference in self.owners
+                if isinstance(inference, Generate)
+            ),
             time_for(rates.prompt_row(model.costs, 0)),
         )
         patches = max((visual.layout.span for visual in self.media.visuals), default=0)

@@ -16,23 +16,23 @@ from plugins.registry import load_plugin
 from processing.errors import RequestError, StartupError
 
 from ..engine import machine
-from ..engine.cache import Cache
-from ..engine.checkpoint import check_folder
+from ..engine.cost_model import Rates
 from ..engine.faults import log
 from ..engine.jobs import Job
-from ..engine.kernels.precompile import compiling_aside
+from ..engine.kv_cache.prefix import Cache
+from ..engine.loading.checkpoint import check_folder
 from ..engine.model import Model
-from ..engine.rates import Rates
 from ..engine.scheduler import Engine
+from ..kernels.precompile import compiling_aside
 from .admission import Admission, Ticket
 from .call import Call
-from .language import Language
 from .media import Media
 from .model_files import ModelFiles, find_model
 from .plan import Plan
 from .request import Outcome, Question, Request, Upload, upload_part
 from .settings import MB, Settings
 from .tasks.base import Context
+from .text_processor import TextProcessor
 
 _USABLE_MEMORY = 0.9
 _LEAST_SPARE_MEMORY = 128 * MB
@@ -47,10 +47,10 @@ class Service:
         machine.tune_allocator()
         # On a thread of its own, so that the caller's thread count is left alone.
         with ThreadPoolExecutor(1) as loader:
-            self.language, model = loader.submit(self._load, self.files).result()
-        language = self.language
+            self.text_processor, model = loader.submit(self._load, self.files).result()
+        text_processor = self.text_processor
         self.engine = Engine(
-            model, Cache(0), self.threads, language.stops, language.prompts.feature_ids
+            model, Cache(0), self.threads, text_processor.stops, text_processor.prompts.feature_ids
         )
         self._decoding = threading.BoundedSemaphore(_DECODING_AT_ONCE)
         # The limits take effect after warm-up, so that tight ones cannot refuse it.
@@ -60,7 +60,7 @@ class Service:
             self._warm_up()
             self.settings = settings
             self._share_memory()
-            language.context = min(language.context, settings.max_context_tokens)
+            text_processor.context = min(text_processor.context, settings.max_context_tokens)
         except BaseException:
             self.close()
             raise
@@ -75,23 +75,23 @@ class Service:
             self.engine.cache.budget // MB,
         )
 
-    def _load(self, files: ModelFiles) -> tuple[Language, Model]:
+    def _load(self, files: ModelFiles) -> tuple[TextProcessor, Model]:
         settings = self.settings
         machine.use_threads(1)  # each reader of weights works on a slice of its own
         check_folder(files.folder)
         source = Source(files.folder, settings.trust_remote_code, settings.processor_kwargs)
         with compiling_aside() if settings.precision == "int8" else nullcontext():
             plugin = load_plugin(source)
-            language = Language(plugin, files.folder)
+            text_processor = TextProcessor(plugin, files.folder)
             machine.release_memory()  # building the tokenizers leaves much of it free
-            return language, Model(
+            return text_processor, Model(
                 plugin, files.folder, files.adapter, settings.precision, self.threads
             )
 
     def _warm_up(self) -> None:
         """Once to compile the kernels, and once more to measure this machine's rates."""
         file = io.BytesIO()
-        self.language.plugin.dummy_input().save(file, "BMP")
+        self.text_processor.plugin.dummy_input().save(file, "BMP")
         message = {"role": "user", "content": [upload_part(0), text_part("Describe this image.")]}
         questions = {"": Question([message], max_tokens=4)}
         request = Request([Upload(file.getvalue(), "image")], questions, 4, math.inf)
@@ -116,10 +116,10 @@ class Service:
 
     def planner(self, request: Request) -> Callable[[int], Plan]:
         """Read the files' headers, and give the request's plan at any picture budget."""
-        language, settings = self.language, self.settings
-        media = Media(request, language.plugin, settings)
+        text_processor, settings = self.text_processor, self.settings
+        media = Media(request, text_processor.plugin, settings)
         return lambda budget: Plan(
-            request, Context(language, settings, media.fit(budget)), self.engine
+            request, Context(text_processor, settings, media.fit(budget)), self.engine
         )
 
     def start(

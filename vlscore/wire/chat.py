@@ -11,7 +11,18 @@ from processing.pages import too_many_pictures
 
 from ..service.request import Extract, Question, Request, Tool, Tools, Upload, upload_part
 from ..service.settings import Settings
-from .fields import Budgets, Count, Fields, File, Real, Text, Whole, Writing, from_json_text, upload
+from .fields import (
+    Budgets,
+    Count,
+    Fields,
+    File,
+    GenerationFields,
+    Real,
+    Text,
+    Whole,
+    from_json_text,
+    upload,
+)
 from .json_text import parse_json
 
 _LOW_DETAIL_TOKENS = 256
@@ -170,7 +181,7 @@ class TemplateOptions(Fields):
     enable_thinking: bool | None = None
 
 
-class ChatRequest(Writing, Budgets):
+class ChatRequest(GenerationFields, Budgets):
     """OpenAI's Chat Completions, with the scoring request's budgets and deadline."""
 
     synonyms: ClassVar[dict[str, str]] = dict.fromkeys(

@@ -142,7 +142,7 @@ def upload(value: Any, param: str, is_video: bool = False) -> Upload:
     return Upload(value, param, is_video)
 
 
-class Writing(Fields):
+class GenerationFields(Fields):
     """How an answer is written."""
 
     temperature: Real | None = Field(None, ge=0, le=100, description="0 is greedy, the default.")
@@ -159,7 +159,7 @@ class Writing(Fields):
     stop_on_repetition: bool = Field(True, description="End an answer that is stuck in a loop.")
 
     def sampling(self) -> dict[str, Any]:
-        names = Writing.model_fields.keys() - {"stop", "thinking", "stop_on_repetition"}
+        names = GenerationFields.model_fields.keys() - {"stop", "thinking", "stop_on_repetition"}
         given = self.model_dump(include=names, exclude_none=True)
         return given | ({"top_k": 0} if self.top_k == -1 else {})
 

@@ -11,7 +11,7 @@ from processing.pages import too_many_pictures
 
 from ..service.request import Classify, Extract, Locate, Question, Request, Upload, upload_part
 from ..service.settings import Settings
-from .fields import Budgets, Count, File, Text, Writing, from_json_text, upload
+from .fields import Budgets, Count, File, GenerationFields, Text, from_json_text, upload
 
 _TASKS = ("schema_", "labels", "locate")
 _DEFAULT_PROMPTS = {
@@ -72,7 +72,7 @@ Labels = Annotated[
 ]
 
 
-class Asking(Writing):
+class Asking(GenerationFields):
     """One question about the files."""
 
     synonyms: ClassVar[dict[str, str]] = {"max_tokens": "max_new_tokens"}

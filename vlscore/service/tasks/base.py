@@ -6,15 +6,15 @@ from typing import NamedTuple
 from plugins.prompt import Message, text_part
 from processing.errors import RequestError
 
-from ...engine.jobs import Finished, Started, Task, Token
-from ..language import Language
+from ...engine.jobs import Finished, Inference, Started, Token
 from ..media import Fitted
 from ..request import Answer, Delta, Question
 from ..settings import Settings
+from ..text_processor import TextProcessor
 
 
 class Context(NamedTuple):
-    language: Language
+    text_processor: TextProcessor
     settings: Settings
     media: Fitted
 
@@ -23,29 +23,31 @@ class Responder(ABC):
     """Turns one question into work for the engine, and the engine's events into an answer."""
 
     def __init__(self, question: Question) -> None:
-        self.tasks: list[Task] = []
+        self.inferences: list[Inference] = []
         self.answer = Answer(notices=list(question.notices))
         self.error: RequestError | None = None
         self.done = False
 
-    def started(self, task: Task, event: Started) -> None:
+    def started(self, inference: Inference, event: Started) -> None:
         """A question with several tasks counts what they share once."""
-        first = task is self.tasks[0]
-        self.answer.prompt_tokens += len(task.prompt.ids) - (0 if first else event.shared_tokens)
+        first = inference is self.inferences[0]
+        self.answer.prompt_tokens += len(inference.prompt.ids) - (
+            0 if first else event.shared_tokens
+        )
         self.answer.cached_tokens += event.cached_tokens
         if first:
             self.answer.shared_tokens = event.shared_tokens
 
     @abstractmethod
-    def take(self, task: Task, event: Token | Finished) -> list[Delta]: ...
+    def take(self, inference: Inference, event: Token | Finished) -> list[Delta]: ...
 
     @abstractmethod
     def run_out_of_time(self) -> list[Delta]: ...
 
     def close(self, error: RequestError | None = None) -> None:
         self.done, self.error = True, error
-        for task in self.tasks:
-            task.cancelled = True
+        for inference in self.inferences:
+            inference.cancelled = True
 
 
 def instructed(messages: list[Message], instruction: str) -> list[Message]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from processing.errors import RequestError
 
-from ...engine.jobs import Finished, Score, Task, Token
+from ...engine.jobs import Finished, Inference, Score, Token
 from ..request import Classify, Delta, Question
 from .base import Context, Responder, instructed
 
@@ -26,7 +26,11 @@ def spellings(labels: Iterable[str]) -> dict[str, str]:
 class Classification(Responder):
     def __init__(self, question: Question, task: Classify, context: Context) -> None:
         super().__init__(question)
-        self._labels, self._multiple, language = list(task.labels), task.multiple, context.language
+        self._labels, self._multiple, text_processor = (
+            list(task.labels),
+            task.multiple,
+            context.text_processor,
+        )
         described = [f"{label} ({text})" if text else label for label, text in task.labels.items()]
         if task.multiple:
             asks = [f"Does this label apply: {label}? Answer yes or no." for label in described]
@@ -35,19 +39,20 @@ class Classification(Responder):
         self._choices = list(_YES_OR_NO) if task.multiple else self._labels
         owners = spellings(self._choices)
         self._owners = np.array([self._choices.index(label) for label in owners.values()])
-        continuations = [language.encode(spelling) for spelling in owners]
+        continuations = [text_processor.encode(spelling) for spelling in owners]
         endings = sorted(
-            language.stops | {ids[0] for e in _ENDINGS if len(ids := language.encode(e)) == 1}
+            text_processor.stops
+            | {ids[0] for e in _ENDINGS if len(ids := text_processor.encode(e)) == 1}
         )
         for ask in asks:
             # A label is scored as the answer's first words, so there is no reasoning before it.
-            prompt, visuals = language.prompt(
+            prompt, visuals = text_processor.prompt(
                 instructed(question.messages, ask), context.media, False
             )
-            self.tasks.append(Score(prompt, visuals, continuations, endings))
+            self.inferences.append(Score(prompt, visuals, continuations, endings))
         self._shares: list[list[float]] = []
 
-    def take(self, task: Task, event: Token | Finished) -> list[Delta]:
+    def take(self, inference: Inference, event: Token | Finished) -> list[Delta]:
         assert isinstance(event, Finished)
         scores = np.array(event.scores)
         if not np.isfinite(scores.max()):
@@ -55,7 +60,7 @@ class Classification(Responder):
             return []
         mass = np.bincount(self._owners, np.exp(scores - scores.max()), len(self._choices))
         self._shares.append((mass / mass.sum()).tolist())
-        if len(self._shares) < len(self.tasks):
+        if len(self._shares) < len(self.inferences):
             return []
         shares = [yes for yes, _ in self._shares] if self._multiple else self._shares[0]
         self.answer.text = self._labels[int(np.argmax(shares))]

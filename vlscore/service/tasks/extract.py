@@ -6,10 +6,10 @@ from ..confidence import confidence
 from ..request import Extract, Question
 from ..schemas import Schema
 from .base import Context, instructed
-from .write import Write, refusal
+from .generate import Generation, refusal
 
 
-class Extraction(Write):
+class Extraction(Generation):
     def __init__(self, question: Question, task: Extract, context: Context) -> None:
         self._schema = schema = Schema(task.schema, task.param, context.settings.max_schema_kb)
         messages = question.messages
@@ -27,7 +27,7 @@ class Extraction(Write):
         if answer.calls:
             return
         data, fault = None, f"was cut short ({answer.finish_reason})"
-        if answer.finish_reason == "stop" and self.transcript.channel != "stopped":
+        if answer.finish_reason == "stop" and self.parser.channel != "stopped":
             data, fault = self._schema.read(answer.text)  # type: ignore[assignment]
         scores = {} if fault else confidence(answer.logprobs)
         answer.fields = {

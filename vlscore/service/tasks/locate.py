@@ -6,12 +6,12 @@ from processing.errors import RequestError
 from ..request import Locate, Question
 from ..schemas import Schema
 from .base import Context, instructed
-from .write import Write
+from .generate import Generation
 
 
-class Location(Write):
+class Location(Generation):
     def __init__(self, question: Question, task: Locate, context: Context) -> None:
-        plugin, pictures = context.language.plugin, context.media.pictures()
+        plugin, pictures = context.text_processor.plugin, context.media.pictures()
         if plugin.boxes is None:
             message = f"{plugin.family} cannot give boxes. `locate` needs one of the Qwen families."
             raise RequestError("unsupported", message, "locate")

@@ -12,8 +12,8 @@ from .base import Context
 class Toolbox:
     def __init__(self, tools: Tools | None, context: Context, notices: list[Notice]) -> None:
         self._tools = tools = tools if tools and tools.choice != "none" else Tools(())
-        self._language, self._notices = context.language, notices
-        self._format = context.language.plugin.tools
+        self._text_processor, self._notices = context.text_processor, notices
+        self._format = context.text_processor.plugin.tools
         check_size(tools.offered, "tools", context.settings.max_schema_kb)
         self._schemas = {
             tool.name: Schema(tool.parameters, f"tools[{number}]", context.settings.max_schema_kb)
@@ -38,7 +38,7 @@ class Toolbox:
         promised = content or tools.choice == "required" or any(t.strict for t in tools.offered)
         if not (promised or self._format.writes_json):
             return None
-        opener, closer = map(self._language.lark_of, self._format.markers[:2])
+        opener, closer = map(self._text_processor.lark_of, self._format.markers[:2])
         calls = r'call ("\n"? call)*' if tools.parallel and not tools.only else "call"
         if tools.choice == "required":
             answer = calls

@@ -14,9 +14,8 @@ import numpy as np
 from numba import prange
 from numpy import float32, int8, int16, int32
 
-from .rows import quantize
-from .target import GROUP, PANEL, ROWS, TURN, inlined, kernel, routine, threaded
-from .vector import (
+from .quantize import quantize
+from .simd import (
     add_dots,
     claim,
     convert,
@@ -29,6 +28,7 @@ from .vector import (
     view,
     zeros,
 )
+from .target import GROUP, PANEL, ROWS, UNROLL, inlined, kernel, routine, threaded
 
 PAIRS = GROUP // 2
 PAIR_BYTES = 2 * PANEL
@@ -42,14 +42,14 @@ JOBS_A_THREAD = 16  # enough to even out a thread that falls behind
 
 
 @inlined
-def _multiply_tile(pairs: Any, scales: Any, panel: Any, groups: int, sums: Any, rows: int) -> None:
+def _microkernel(pairs: Any, scales: Any, panel: Any, groups: int, sums: Any, rows: int) -> None:
     store(sums, zeros(float32, PANEL, rows), PANEL)
     for _ in range(groups):
         exact = zeros(int32, PANEL, rows)
-        for pair in range(0, PAIRS, TURN):
+        for pair in range(0, PAIRS, UNROLL):
             weights = panel + (pair + 1) * PAIR_BYTES
             prefetch(weights + LOOK_AHEAD)
-            exact = add_dots(exact, pairs + pair, PAIRS, weights, TURN)
+            exact = add_dots(exact, pairs + pair, PAIRS, weights, UNROLL)
         prefetch(panel + LOOK_AHEAD)
         weight_scales = view(
             convert(load(pointer(panel, int16), PANEL, 1, 0), int32) << 16, float32
@@ -60,7 +60,7 @@ def _multiply_tile(pairs: Any, scales: Any, panel: Any, groups: int, sums: Any, 
 
 
 @routine
-def _multiply_jobs(
+def _matmul_jobs(
     values: Any, scales: Any, matrix: int, out: Any, add: bool, threads: int, counter: Any
 ) -> None:
     """Claim jobs until none is left. A job is a band of rows times a run of panels."""
@@ -80,13 +80,13 @@ def _multiply_jobs(
                 tile_scales = pointer(scales, float32) + tile * groups * ROWS
                 rows = min(ROWS, count - tile * ROWS)
                 if rows > TWO_THIRDS:
-                    _multiply_tile(pairs, tile_scales, panel, groups, sums, ROWS)
+                    _microkernel(pairs, tile_scales, panel, groups, sums, ROWS)
                 elif rows > THIRD:
-                    _multiply_tile(pairs, tile_scales, panel, groups, sums, TWO_THIRDS)
+                    _microkernel(pairs, tile_scales, panel, groups, sums, TWO_THIRDS)
                 elif rows > 1:
-                    _multiply_tile(pairs, tile_scales, panel, groups, sums, THIRD)
+                    _microkernel(pairs, tile_scales, panel, groups, sums, THIRD)
                 else:
-                    _multiply_tile(pairs, tile_scales, panel, groups, sums, 1)
+                    _microkernel(pairs, tile_scales, panel, groups, sums, 1)
                 bias = load(pointer(panel + groups * GROUP_BYTES, float32), PANEL, 1, 0)
                 for row in range(rows):
                     target = pointer(out, float32) + (tile * ROWS + row) * width + number * PANEL
@@ -97,11 +97,11 @@ def _multiply_jobs(
 
 
 @threaded
-def _multiply(
+def _matmul(
     values: Any, scales: Any, matrix: int, out: Any, add: bool, threads: int, counter: Any
 ) -> None:
     for _ in prange(threads):
-        _multiply_jobs(values, scales, matrix, out, add, threads, counter)
+        _matmul_jobs(values, scales, matrix, out, add, threads, counter)
 
 
 @kernel
@@ -118,4 +118,4 @@ def linear(
 ) -> None:
     """Write `before(x) @ matrix.T + bias` to `out`, or add it. See `quantize` for `before`."""
     values, scales = quantize(x, width, before, norm, eps)
-    _multiply(values, scales, matrix, out, add, threads, np.zeros(1, np.int64))
+    _matmul(values, scales, matrix, out, add, threads, np.zeros(1, np.int64))

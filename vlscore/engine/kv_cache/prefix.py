@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from plugins.prompt import Prompt
 
-from .decoder import State
-from .kernels.matrix import Floats
+from ...kernels.matrix import Floats
+from ..runners.decoder import KVCache
 
 Identity = NDArray[np.int64]
 _SHORTEST_PREFIX = 16  # every prompt starts alike for a few tokens, which are not worth a copy
@@ -36,12 +36,12 @@ def common_length(first: Identity, second: Identity) -> int:
 
 class Prefix(NamedTuple):
     tokens: Identity
-    state: State
+    kv_cache: KVCache
 
     @property
     def nbytes(self) -> int:
         """A page that two prefixes share counts twice, so the true total is never more."""
-        return self.tokens.nbytes + self.state.nbytes
+        return self.tokens.nbytes + self.kv_cache.nbytes
 
 
 class Cache:
@@ -59,23 +59,23 @@ class Cache:
             self._entries.move_to_end(digest)
             return found
 
-    def longest_prefix(self, tokens: Identity) -> tuple[State | None, int]:
+    def longest_prefix(self, tokens: Identity) -> tuple[KVCache | None, int]:
         """A state, and the length to fork it at. The last token is left, for its logits."""
         with self._lock:
             best, longest = None, _SHORTEST_PREFIX - 1
             for key, entry in self._entries.items():
                 if isinstance(entry, Prefix):
-                    length = entry.state.usable(common_length(entry.tokens, tokens[:-1]))
+                    length = entry.kv_cache.usable(common_length(entry.tokens, tokens[:-1]))
                     if length > longest:
-                        best, longest = (key, entry.state), length
+                        best, longest = (key, entry.kv_cache), length
             if best is None:
                 return None, 0
             self._entries.move_to_end(best[0])
             return best[1], longest
 
-    def keep_prefix(self, tokens: Identity, state: State) -> None:
-        if self.budget and state.length >= _SHORTEST_PREFIX:
-            prefix = Prefix(tokens[: state.length].copy(), state.fork(state.length))
+    def keep_prefix(self, tokens: Identity, kv_cache: KVCache) -> None:
+        if self.budget and kv_cache.length >= _SHORTEST_PREFIX:
+            prefix = Prefix(tokens[: kv_cache.length].copy(), kv_cache.fork(kv_cache.length))
             self.keep(hashlib.sha256(prefix.tokens.tobytes()).digest(), prefix)
 
     def keep(self, key: bytes, entry: Floats | Prefix) -> None:

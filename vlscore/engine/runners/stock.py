@@ -16,8 +16,8 @@ from transformers import DynamicCache
 from plugins.base import Chunk, Plugin
 from plugins.prompt import Prompt
 
-from .decoder import Feed, position_ids
-from .kernels.matrix import Floats
+from ...kernels.matrix import Floats
+from .decoder import ForwardInput, position_ids
 
 _CHUNK = 128
 
@@ -30,7 +30,7 @@ def _tensor_bytes(value: Any) -> int:
 
 
 @dataclass
-class CacheState:
+class StockKVCache:
     """Recurrent state and sliding windows cannot be cropped, so this forks only whole."""
 
     cache: Any
@@ -59,8 +59,8 @@ class StockDecoder:
         key_widths = [layer.out_features for name, layer in modules if name.endswith(".k_proj")]
         self.token_bytes = 2 * 4 * sum(key_widths)
 
-    def start(self) -> CacheState:
-        return CacheState(DynamicCache(config=self._config))
+    def start(self) -> StockKVCache:
+        return StockKVCache(DynamicCache(config=self._config))
 
     def chunk_end(self, prompt: Prompt, start: int, rows: int) -> int:
         ends = [int(slot[-1]) + 1 for slot in prompt.slots if slot[-1] >= start]
@@ -74,18 +74,18 @@ class StockDecoder:
             return int(prompt.slots[-1][-1]) + 1
         return (len(prompt.ids) - 1) // _CHUNK * _CHUNK
 
-    def forward(self, feeds: Sequence[Feed]) -> list[Floats]:
-        return [self._forward(feed) for feed in feeds]
+    def forward(self, inputs: Sequence[ForwardInput]) -> list[Floats]:
+        return [self._forward(run) for run in inputs]
 
-    def _forward(self, feed: Feed) -> Floats:
-        visual = np.zeros(len(feed.ids), bool) if feed.visual is None else feed.visual
+    def _forward(self, run: ForwardInput) -> Floats:
+        visual = np.zeros(len(run.ids), bool) if run.visual is None else run.visual
         chunk = Chunk(
-            torch.from_numpy(feed.ids)[None],
-            position_ids(feed.positions),
+            torch.from_numpy(run.ids)[None],
+            position_ids(run.positions),
             torch.from_numpy(visual)[None],
-            None if feed.features is None else torch.from_numpy(feed.features),
+            None if run.features is None else torch.from_numpy(run.features),
         )
-        hidden = self._plugin.run_decoder(self._model, chunk, feed.state.cache)[0]
-        feed.state.length += len(feed.ids)
-        logits = self._model.lm_head(hidden[len(hidden) - feed.reads :])
+        hidden = self._plugin.run_decoder(self._model, chunk, run.kv_cache.cache)[0]
+        run.kv_cache.length += len(run.ids)
+        logits = self._model.lm_head(hidden[len(hidden) - run.num_logits :])
         return self._plugin.finish_logits(logits).numpy()

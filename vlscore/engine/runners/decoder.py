@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from plugins.base import Ids
 from plugins.prompt import Prompt
 
-from .kernels.matrix import Floats
+from ...kernels.matrix import Floats
 
 
-class State(Protocol):
+class KVCache(Protocol):
     """What a decoder remembers of one sequence."""
 
     length: int
@@ -28,13 +28,13 @@ class State(Protocol):
         """An independent state that holds this one's first `length` tokens."""
 
 
-class Feed(NamedTuple):
+class ForwardInput(NamedTuple):
     """The next tokens of one sequence."""
 
-    state: Any
+    kv_cache: Any
     ids: Ids
     positions: Ids
-    reads: int  # how many of the last tokens' logits are wanted
+    num_logits: int  # how many of the last tokens' logits are wanted
     visual: NDArray[np.bool_] | None = None  # which tokens take a row of `features`
     features: Floats | None = None  # [level, visual token, width]
 
@@ -43,9 +43,9 @@ class Decoder(Protocol):
     batches: bool  # whether feeds share their work, and a failed call leaves every state as it was
     token_bytes: int
 
-    def start(self) -> State: ...
+    def start(self) -> KVCache: ...
 
-    def forward(self, feeds: Sequence[Feed]) -> list[Floats]:
+    def forward(self, inputs: Sequence[ForwardInput]) -> list[Floats]:
         """Extend each state, and give each feed's logits as [read, vocabulary]."""
 
     def chunk_end(self, prompt: Prompt, start: int, rows: int) -> int:

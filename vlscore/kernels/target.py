@@ -41,7 +41,7 @@ LANES = _lanes()
 ROWS, PANEL = TILES[LANES]
 # Pairs of inputs in one turn of the multiply's loop. Two halve AVX2's cost of counting and
 # prefetching. More spill registers, and with VNNI even two make LLVM split `vpdpwssd`.
-TURN = 2 if LANES == 8 and _has("avx2") and not _has("avxvnni") else 1
+UNROLL = 2 if LANES == 8 and _has("avx2") and not _has("avxvnni") else 1
 GROUP = 64  # inputs that share a scale
 
 

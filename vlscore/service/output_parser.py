@@ -15,7 +15,7 @@ from .request import Delta, Logprob, ToolCall
 Channel = Literal["reasoning", "content", "call", "stopped"]
 
 
-class Transcript:
+class OutputParser:
     def __init__(
         self,
         stops: Sequence[str] = (),

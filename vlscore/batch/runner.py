@@ -18,10 +18,10 @@ from ..engine.faults import log_fault
 from ..service.request import Upload
 from ..service.service import Service
 from ..service.settings import Settings
-from .body import parse_body
+from ..wire.body import parse_body
+from ..wire.scoring import ScoringRequest
+from ..wire.scoring_reply import scoring_reply
 from .results import stamped
-from .scoring import ScoringRequest
-from .scoring_reply import scoring_reply
 
 Row = dict[str, Any]
 _IN_FLIGHT = 8

@@ -4,8 +4,8 @@ from typing import Any
 
 from numpy import float32, int16, int32
 
+from .simd import convert, fma, maximum, minimum, view
 from .target import inlined
-from .vector import convert, fma, maximum, minimum, view
 
 LOG2_E = 1.4426950408889634
 # Adding this to a small float leaves the nearest integer in the low bits of the sum.

@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 
 from plugins.prompt import Prompt
 
-from .decoder import Feed, position_ids
-from .kernels import decoder as kernel
-from .kernels.matrix import NO_NORM, Floats, Matrix, Norm, aligned_zeros, pad_columns, padded
-from .kernels.pages import PAGE, Heads, head_bytes
-from .kernels.spans import Span, split, supported, table
-from .kernels.target import ROWS
-from .tower import rotary_turns
-from .weights import Weights
+from ...kernels import decoder as kernel
+from ...kernels.matrix import NO_NORM, Floats, Matrix, Norm, aligned_zeros, pad_columns, padded
+from ...kernels.paged_kv import PAGE, Heads, head_bytes
+from ...kernels.spans import Span, split, supported, table
+from ...kernels.target import ROWS
+from ..loading.weights import Weights
+from .decoder import ForwardInput, position_ids
+from .vision import pack_cos_sin
 
 
 @dataclass
-class PagedState:
+class PagedKVCache:
     """A full page never changes, so forks share it."""
 
     length: int = 0
@@ -87,7 +87,7 @@ class FusedDecoder:
             _layer(weights, f"{path}.layers.{n}", heads.eps) for n in range(len(decoder.layers))
         ]
         self._norm = weights.norm(f"{path}.norm", heads.eps)
-        self._weights = kernel.Weights(
+        self._weights = kernel.DecoderWeights(
             np.array([[part.address for part in layer] for layer in self._layers], np.int64),
             self._norm.address,
             head.address,
@@ -95,11 +95,11 @@ class FusedDecoder:
             config.intermediate_size,
             heads,
         )
-        self._page_bytes = len(self._layers) * heads.keys * head_bytes(heads.size)
+        self._page_bytes = len(self._layers) * heads.num_kv_heads * head_bytes(heads.head_dim)
         self.token_bytes = self._page_bytes // PAGE
 
-    def start(self) -> PagedState:
-        return PagedState()
+    def start(self) -> PagedKVCache:
+        return PagedKVCache()
 
     def chunk_end(self, prompt: Prompt, start: int, rows: int) -> int:
         """Equal chunks of whole tiles: a short last one would read every weight for little."""
@@ -110,45 +110,50 @@ class FusedDecoder:
     def keep_at(self, prompt: Prompt) -> int:
         return len(prompt.ids)
 
-    def forward(self, feeds: Sequence[Feed]) -> list[Floats]:
-        step = self._plan(feeds)
-        logits = np.empty((len(step.read_rows), padded(self._head.outputs)), np.float32)
-        kernel.run_step(self._weights, step, logits, numba.get_num_threads())
-        for feed in feeds:
-            feed.state.length += len(feed.ids)
-        ends = np.cumsum([feed.reads for feed in feeds])
+    def forward(self, inputs: Sequence[ForwardInput]) -> list[Floats]:
+        batch = self._plan(inputs)
+        logits = np.empty((len(batch.logit_rows), padded(self._head.outputs)), np.float32)
+        kernel.forward(self._weights, batch, logits, numba.get_num_threads())
+        for run in inputs:
+            run.kv_cache.length += len(run.ids)
+        ends = np.cumsum([run.num_logits for run in inputs])
         return np.split(logits[:, : self._head.outputs], ends[:-1])
 
-    def _plan(self, feeds: Sequence[Feed]) -> kernel.Step:
+    def _plan(self, inputs: Sequence[ForwardInput]) -> kernel.ForwardBatch:
         heads = self._weights.heads
-        hidden = pad_columns(self._embedding.rows(np.concatenate([feed.ids for feed in feeds])))
-        levels = max(1 if feed.features is None else len(feed.features) for feed in feeds)
-        additions = np.zeros((levels - 1, *hidden.shape), np.float32)
+        hidden = pad_columns(self._embedding.rows(np.concatenate([run.ids for run in inputs])))
+        levels = max(1 if run.features is None else len(run.features) for run in inputs)
+        deepstack = np.zeros((levels - 1, *hidden.shape), np.float32)
         spans: list[Span] = []
-        read_spans: list[Span] = []
-        read_rows: list[int] = []
+        logit_spans: list[Span] = []
+        logit_rows: list[int] = []
         pages: list[int] = []
         row = 0
-        for state, ids, _, reads, visual, features in feeds:
-            end, length = row + len(ids), state.length + len(ids)
-            while len(state.pages) * PAGE < length:
-                state.pages.append(aligned_zeros(self._page_bytes))
+        for kv_cache, ids, _, num_logits, visual, features in inputs:
+            end, length = row + len(ids), kv_cache.length + len(ids)
+            while len(kv_cache.pages) * PAGE < length:
+                kv_cache.pages.append(aligned_zeros(self._page_bytes))
             if visual is not None and features is not None:
                 rows, width = row + np.flatnonzero(visual), features.shape[-1]
-                hidden[rows, :width], additions[:, rows, :width] = features[0], features[1:]
-            spans += split(heads, row, len(ids), state.length, len(pages), row)
-            read_spans += split(
-                heads, end - reads, reads, length - reads, len(pages), len(read_rows)
+                hidden[rows, :width], deepstack[:, rows, :width] = features[0], features[1:]
+            spans += split(heads, row, len(ids), kv_cache.length, len(pages), row)
+            logit_spans += split(
+                heads,
+                end - num_logits,
+                num_logits,
+                length - num_logits,
+                len(pages),
+                len(logit_rows),
             )
-            read_rows += range(end - reads, end)
-            pages += [page.ctypes.data for page in state.pages]
+            logit_rows += range(end - num_logits, end)
+            pages += [page.ctypes.data for page in kv_cache.pages]
             row = end
-        turns = self._turns(np.concatenate([feed.positions for feed in feeds], axis=1))
-        addresses, read = np.array(pages, np.int64), np.array(read_rows, np.int64)
-        return kernel.Step(
-            hidden, turns, additions, addresses, table(spans), read, table(read_spans)
+        cos_sin = self._cos_sin(np.concatenate([run.positions for run in inputs], axis=1))
+        addresses, read = np.array(pages, np.int64), np.array(logit_rows, np.int64)
+        return kernel.ForwardBatch(
+            hidden, cos_sin, deepstack, addresses, table(spans), read, table(logit_spans)
         )
 
-    def _turns(self, positions: NDArray[np.int64]) -> Floats:
+    def _cos_sin(self, positions: NDArray[np.int64]) -> Floats:
         """From the model's own rotary module, so that every kind of M-RoPE is exact."""
-        return rotary_turns(*self._rotary(torch.empty(0), position_ids(positions)))
+        return pack_cos_sin(*self._rotary(torch.empty(0), position_ids(positions)))

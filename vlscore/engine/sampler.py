@@ -1,7 +1,7 @@
 """Choosing the next token."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from plugins.base import Ids
 
-from .kernels.matrix import Floats
+from ..kernels.matrix import Floats
 
 
 @dataclass(frozen=True)
-class Sampling:
+class SamplingParams:
     temperature: float = 0.0  # zero is greedy
     top_p: float = 1.0
     top_k: int = 0
@@ -40,7 +40,7 @@ def likeliest(scores: Floats, count: int) -> Ids:
 class Sampler:
     """One sequence's choices. It has its own random generator, so no other sequence sways them."""
 
-    def __init__(self, sampling: Sampling, prompt: Ids, banned: Sequence[int]) -> None:
+    def __init__(self, sampling: SamplingParams, prompt: Ids, banned: Collection[int]) -> None:
         self._sampling, self._banned = sampling, list(banned)
         self._random = np.random.default_rng(
             None if sampling.seed is None else sampling.seed % 2**64

@@ -14,7 +14,7 @@ import numpy as np
 
 from . import decoder, target
 from .matrix import Matrix
-from .pages import Heads
+from .paged_kv import Heads
 from .spans import self_attention, table
 
 _LONGEST_SECONDS = 300
@@ -26,18 +26,18 @@ def compile_all() -> None:
     matrix.apply(rows)
     self_attention(np.zeros((1, 64), np.float32), heads, [1])
     nothing = np.zeros(0, np.int64)
-    weights = decoder.Weights(np.zeros((0, 8), np.int64), 0, matrix.address, 1, 1, heads)
-    step = decoder.Step(rows, rows, rows[None][:0], nothing, table([]), nothing, table([]))
-    decoder.run_step(weights, step, rows, 1)
+    weights = decoder.DecoderWeights(np.zeros((0, 8), np.int64), 0, matrix.address, 1, 1, heads)
+    step = decoder.ForwardBatch(rows, rows, rows[None][:0], nothing, table([]), nothing, table([]))
+    decoder.forward(weights, step, rows, 1)
 
 
 @contextmanager
 def compiling_aside() -> Iterator[None]:
     """If this fails, each kernel is simply compiled when it is first called."""
-    if target.CACHE is None or any(target.CACHE.glob("*/decoder.run_step*.nbc")):
+    if target.CACHE is None or any(target.CACHE.glob("*/decoder.forward*.nbc")):
         yield
         return
-    root = Path(__file__).parents[3]
+    root = Path(__file__).parents[2]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(target.CACHE.parents[1])}
     command = [sys.executable, "-m", __name__]
     with subprocess.Popen(command, cwd=root, env=environment, stderr=subprocess.DEVNULL) as child:

@@ -6,15 +6,15 @@ from plugins.prompt import Message
 from processing.errors import Notice, RequestError
 
 from ...engine.grammar import GrammarError
-from ...engine.jobs import Finished, Generate, Task, Token
+from ...engine.jobs import Finished, Generate, Inference, Token
 from ..loops import LoopDetector
+from ..output_parser import OutputParser
 from ..request import Delta, Logprob, Question
-from ..transcript import Transcript
 from .base import Context, Responder
 from .tools import Toolbox
 
 
-class Write(Responder):
+class Generation(Responder):
     def __init__(
         self,
         question: Question,
@@ -25,73 +25,77 @@ class Write(Responder):
     ) -> None:
         """`messages` stand in for the question's, and `rule` is the Lark that the content obeys."""
         super().__init__(question)
-        self._language = language = context.language
+        self._text_processor = text_processor = context.text_processor
         self._toolbox = toolbox = Toolbox(question.tools, context, self.answer.notices)
-        prompt, visuals = language.prompt(
+        prompt, visuals = text_processor.prompt(
             messages or question.messages, context.media, question.thinking, toolbox.described
         )
-        thinking = language.plugin.thinking if language.prompts.can_think else None
-        self.transcript = Transcript(
+        thinking = text_processor.plugin.thinking if text_processor.prompts.can_think else None
+        self.parser = OutputParser(
             question.stop, thinking, prompt.in_reasoning, toolbox.markers, toolbox.parse
         )
         self._loops = LoopDetector() if question.stop_on_repetition else None
 
-        room = language.context - len(prompt.ids)
+        room = text_processor.context - len(prompt.ids)
         if (question.max_tokens or 0) > room:
             message = f"The context has room for only {room:,} new tokens, so that is the limit."
             self.answer.notices.append(Notice("max_new_tokens_reduced", message))
         # Some models open their reasoning themselves.
         may_open = (
-            language.prompts.thinks_unasked if question.thinking is None else question.thinking
+            text_processor.prompts.thinks_unasked
+            if question.thinking is None
+            else question.thinking
         )
         matcher = self._matcher(toolbox.rules(rule), prompt.in_reasoning, may_open)
         alternatives = question.top_logprobs or 0 if needs_logprobs else question.top_logprobs
         sampling, limit = (
-            language.sampling(question.sampling),
+            text_processor.sampling(question.sampling),
             min(question.max_tokens or room, room),
         )
-        self.tasks = [Generate(prompt, visuals, sampling, limit, matcher, alternatives)]
+        self.inferences = [Generate(prompt, visuals, sampling, limit, matcher, alternatives)]
 
     def _matcher(self, rules: str | None, in_reasoning: bool, may_open: bool) -> Any:
         if rules is None:
             return None
-        language, start = self._language, "answer"
-        if (markers := language.plugin.thinking) and markers.close in language.vocabulary.added:
-            thought = rf"ANYTHING? {language.lark_of(markers.close)} /\n{{1,2}}/?"
+        text_processor, start = self._text_processor, "answer"
+        if (
+            markers := text_processor.plugin.thinking
+        ) and markers.close in text_processor.vocabulary.added:
+            thought = rf"ANYTHING? {text_processor.lark_of(markers.close)} /\n{{1,2}}/?"
             if in_reasoning:
                 start = f"{thought} answer"
             elif may_open:
-                start = f"({language.lark_of(markers.open)} {thought})? answer"
+                start = f"({text_processor.lark_of(markers.open)} {thought})? answer"
         try:
-            return language.grammars.matcher(f"start: {start}\n{rules}\nANYTHING: /(?s:.+)/")
+            return text_processor.grammars.matcher(f"start: {start}\n{rules}\nANYTHING: /(?s:.+)/")
         except GrammarError as error:
             raise self.uncompilable(str(error)) from None
 
     def uncompilable(self, cause: str) -> RequestError:
         return refusal(cause, "tools")
 
-    def take(self, task: Task, event: Token | Finished) -> list[Delta]:
+    def take(self, inference: Inference, event: Token | Finished) -> list[Delta]:
         if isinstance(event, Finished):
             return self._finish(event.reason)
-        piece = self._language.piece
+        piece = self._text_processor.piece
         others = [(piece(token), logprob) for token, logprob in event.alternatives]
         token = Logprob(piece(event.id), event.logprob, others)
         self.answer.completion_tokens += 1
-        deltas = self.transcript.add(token)
-        if self.transcript.channel == "stopped" or self._toolbox.is_full(self.transcript.calls):
+        deltas = self.parser.add(token)
+        if self.parser.channel == "stopped" or self._toolbox.is_full(self.parser.calls):
             return deltas + self._finish("stop")
         if self._loops and self._loops.is_stuck_after(event.id, token.piece):
             return deltas + self._finish("repetition")
         return deltas
 
     def run_out_of_time(self) -> list[Delta]:
-        self.answer.prompt_tokens = len(self.tasks[0].prompt.ids)
+        self.answer.prompt_tokens = len(self.inferences[0].prompt.ids)
         return self._finish("deadline")
 
     def _finish(self, reason: str) -> list[Delta]:
-        deltas, answer, transcript = self.transcript.finish(), self.answer, self.transcript
-        answer.text, answer.reasoning = transcript.content, transcript.reasoning
-        answer.calls, answer.logprobs = transcript.calls, transcript.logprobs
+        deltas, answer, parser = self.parser.finish(), self.answer, self.parser
+        answer.text, answer.reasoning = parser.content, parser.reasoning
+        answer.calls, answer.logprobs = parser.calls, parser.logprobs
         answer.finish_reason = reason
         self.close()
         self.conclude()

@@ -12,8 +12,8 @@ import numpy as np
 from numba import prange
 from numpy import float32, int16
 
+from .simd import claim, pointer, scratch
 from .target import PANEL, inlined, reordered, routine, threaded
-from .vector import claim, pointer, scratch
 
 PAGE = 64
 MAX_HEAD = 128
@@ -29,9 +29,9 @@ ROW, COUNT, POSITION, VISIBLE, FIRST_PAGE, OUT_ROW = range(6)
 class Heads(NamedTuple):
     """The shape of attention. A row of input holds every query head, then the keys, then values."""
 
-    queries: int
-    keys: int
-    size: int
+    num_heads: int
+    num_kv_heads: int
+    head_dim: int
     causal: bool
     scale: float
     eps: float = 0.0
@@ -47,10 +47,10 @@ _head_bytes = inlined(head_bytes)
 @inlined
 def open_page(page: int, layer: int, head: int, heads: Heads) -> tuple[Any, Any, Any]:
     """Pointers to one head's keys, values and scales."""
-    start = page + (layer * heads.keys + head) * _head_bytes(heads.size)
+    start = page + (layer * heads.num_kv_heads + head) * _head_bytes(heads.head_dim)
     keys = pointer(start, int16)
-    scales = pointer(start + _head_bytes(heads.size) - 3 * 4 * PAGE, float32)
-    return keys, keys + PAGE * heads.size, scales
+    scales = pointer(start + _head_bytes(heads.head_dim) - 3 * 4 * PAGE, float32)
+    return keys, keys + PAGE * heads.head_dim, scales
 
 
 @reordered
@@ -71,12 +71,12 @@ def _round(x: Any, size: int, scale: Any, out: Any) -> None:
 
 
 @routine
-def encode_head(x: Any, heads: Heads, gains: int, turns: Any, half: int, out: Any) -> Any:
+def quantize_head(x: Any, heads: Heads, gains: int, cos_sin: Any, half: int, out: Any) -> Any:
     """Norm (if `gains`), rotate and round a query or a key, and return its scale.
 
     `turns` holds `half` cosines and then as many sines.
     """
-    size, head = heads.size, scratch(MAX_HEAD, float32)
+    size, head = heads.head_dim, scratch(MAX_HEAD, float32)
     if gains:
         inverse = float32(1 / np.sqrt(_extent(x, size)[0] / size + heads.eps))
         for i in range(size):
@@ -85,7 +85,7 @@ def encode_head(x: Any, heads: Heads, gains: int, turns: Any, half: int, out: An
         for i in range(size):
             head[i] = x[i]
     for i in range(half):
-        first, second, cos, sin = head[i], head[half + i], turns[i], turns[half + i]
+        first, second, cos, sin = head[i], head[half + i], cos_sin[i], cos_sin[half + i]
         head[i], head[half + i] = first * cos - second * sin, second * cos + first * sin
     squares, top = _extent(head, size)
     scale = max(np.sqrt(squares) / float32(MAX_LENGTH), top / float32(32767))
@@ -94,13 +94,20 @@ def encode_head(x: Any, heads: Heads, gains: int, turns: Any, half: int, out: An
 
 
 @routine
-def _remember_jobs(
-    qkv: Any, heads: Heads, gains: int, turns: Any, spans: Any, pages: Any, layer: int, counter: Any
+def _store_kv_jobs(
+    qkv: Any,
+    heads: Heads,
+    gains: int,
+    cos_sin: Any,
+    spans: Any,
+    pages: Any,
+    layer: int,
+    counter: Any,
 ) -> None:
-    size, rounded = heads.size, scratch(MAX_HEAD, int16)
+    size, rounded = heads.head_dim, scratch(MAX_HEAD, int16)
     while True:
         job = claim(counter)
-        if job >= heads.keys * len(spans):
+        if job >= heads.num_kv_heads * len(spans):
             return
         head, span = job // len(spans), spans[job % len(spans)]
         for offset in range(span[COUNT]):
@@ -108,14 +115,16 @@ def _remember_jobs(
             page, slot = pages[span[FIRST_PAGE] + position // PAGE], position % PAGE
             keys, values, scales = open_page(page, layer, head, heads)
 
-            key = pointer(qkv, float32) + row * qkv.shape[1] + (heads.queries + head) * size
-            row_turns = pointer(turns, float32) + row * turns.shape[1]
-            scales[slot] = encode_head(key, heads, gains, row_turns, turns.shape[1] // 2, rounded)
+            key = pointer(qkv, float32) + row * qkv.shape[1] + (heads.num_heads + head) * size
+            row_cos_sin = pointer(cos_sin, float32) + row * cos_sin.shape[1]
+            scales[slot] = quantize_head(
+                key, heads, gains, row_cos_sin, cos_sin.shape[1] // 2, rounded
+            )
             column = pointer(keys + slot // PANEL * PANEL * size, np.int32) + slot % PANEL
             for pair in range(size // 2):
                 column[pair * PANEL] = pointer(rounded, np.int32)[pair]
 
-            value = key + heads.keys * size
+            value = key + heads.num_kv_heads * size
             scale = _extent(value, size)[1] / float32(MAX_VALUE)
             scales[PAGE + slot], scales[2 * PAGE + slot] = np.log2(scale), float32(1) / scale
             _round(value, size, scale, rounded)
@@ -126,11 +135,11 @@ def _remember_jobs(
 
 
 @threaded
-def remember(
+def store_kv(
     qkv: Any,
     heads: Heads,
     gains: int,
-    turns: Any,
+    cos_sin: Any,
     spans: Any,
     pages: Any,
     layer: int,
@@ -139,4 +148,4 @@ def remember(
 ) -> None:
     """Write the keys and values of the rows in `spans` to their pages."""
     for _ in prange(threads):
-        _remember_jobs(qkv, heads, gains, turns, spans, pages, layer, counter)
+        _store_kv_jobs(qkv, heads, gains, cos_sin, spans, pages, layer, counter)

@@ -11,8 +11,8 @@ from numba import prange
 from numpy import float32, int16
 
 from .maths import gelu_tanh, times_sigmoid, to_int16
+from .simd import absolute, fma, keep_first, largest, load, pointer, store, total, zeros
 from .target import GROUP, ROWS, routine, threaded
-from .vector import absolute, fma, keep_first, largest, load, pointer, store, total, zeros
 
 PLAIN, RMS_NORM, LAYER_NORM, GELU, SWIGLU = range(5)
 

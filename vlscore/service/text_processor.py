@@ -9,17 +9,17 @@ from plugins.base import Plugin
 from plugins.prompt import Message, Prompt, PromptBuilder
 from processing.errors import RequestError
 
-from ..engine.checkpoint import read_json
 from ..engine.grammar import Grammars
 from ..engine.jobs import Visual
-from ..engine.sampling import Sampling
+from ..engine.loading.checkpoint import read_json
+from ..engine.sampler import SamplingParams
 from .media import Fitted
 
 _MOST_CHARACTERS_A_TOKEN = 24  # on average; longer text is refused without the time to tokenize it
 _MODEL_SAMPLING = ("temperature", "top_p", "top_k", "repetition_penalty")
 
 
-class Language:
+class TextProcessor:
     def __init__(self, plugin: Plugin, folder: Path) -> None:
         self.plugin, self.prompts = plugin, PromptBuilder(plugin)
         self.vocabulary = self.prompts.vocabulary
@@ -56,15 +56,15 @@ class Language:
         token = self.vocabulary.added.get(marker)
         return json.dumps(marker) if token is None else f"<[{token}]>"
 
-    def sampling(self, given: Mapping[str, Any]) -> Sampling:
+    def sampling(self, given: Mapping[str, Any]) -> SamplingParams:
         """Greedy, unless the caller asks to sample. The model's own values then fill the gaps."""
         if any(not 0 <= token < self.size for token in given.get("logit_bias", ())):
             message = f"`logit_bias` has a token id outside the model's 0 to {self.size - 1}."
             raise RequestError("invalid_request", message, "logit_bias")
         narrowed = given.get("top_p", 1) < 1 or given.get("top_k", 0) > 0
         if not given.get("temperature", narrowed):
-            return Sampling(**given)
-        return Sampling(**{"temperature": 1.0, **self._own_sampling, **given})
+            return SamplingParams(**given)
+        return SamplingParams(**{"temperature": 1.0, **self._own_sampling, **given})
 
     def prompt(
         self, messages: list[Message], media: Fitted, thinking: bool | None, tools: Any = None

@@ -8,10 +8,10 @@ from numpy import float32, int8, int16, int32
 from numpy.typing import NDArray
 
 from .maths import to_int16
-from .multiply import BIAS_BYTES, GROUP_BYTES, PAIR_BYTES, PAIRS, linear
-from .rows import PLAIN
+from .matmul import BIAS_BYTES, GROUP_BYTES, PAIR_BYTES, PAIRS, linear
+from .quantize import PLAIN
+from .simd import absolute, convert, largest, load, pointer, scratch, store
 from .target import GROUP, PANEL, kernel
-from .vector import absolute, convert, largest, load, pointer, scratch, store
 
 Floats = NDArray[np.float32]
 

@@ -8,11 +8,11 @@ import torch
 
 from plugins.base import BlockNames
 
-from .kernels.matrix import pad_columns
-from .kernels.pages import Heads
-from .kernels.rows import GELU, LAYER_NORM
-from .kernels.spans import self_attention, supported
-from .weights import Weights
+from ...kernels.matrix import pad_columns
+from ...kernels.paged_kv import Heads
+from ...kernels.quantize import GELU, LAYER_NORM
+from ...kernels.spans import self_attention, supported
+from ..loading.weights import Weights
 
 _MLP_ROWS = 384  # so that the wide activations stay in the cache
 
@@ -48,11 +48,11 @@ class FusedBlock:
     ) -> torch.Tensor:
         length, width = hidden_states.shape[-2:]
         hidden = pad_columns(hidden_states.reshape(-1, width).numpy().copy())
-        turns = None if position_embeddings is None else rotary_turns(*position_embeddings)
+        cos_sin = None if position_embeddings is None else pack_cos_sin(*position_embeddings)
         qkv = self.qkv.apply(hidden, LAYER_NORM, self.attention_norm)
         lengths = [length] * (len(hidden) // length)
         self.output.apply(
-            self_attention(qkv, self.heads, lengths, turns, self.pause), add_to=hidden
+            self_attention(qkv, self.heads, lengths, cos_sin, self.pause), add_to=hidden
         )
         for start in range(0, len(hidden), _MLP_ROWS):
             self.pause()
@@ -61,7 +61,7 @@ class FusedBlock:
         return torch.from_numpy(hidden)[:, :width].contiguous().view(hidden_states.shape)
 
 
-def rotary_turns(cos: torch.Tensor, sin: torch.Tensor) -> np.ndarray:
+def pack_cos_sin(cos: torch.Tensor, sin: torch.Tensor) -> np.ndarray:
     """Transformers repeats each angle for a head's second half. The kernels take each once."""
     half = cos.shape[-1] // 2
     return torch.cat([cos[..., :half], sin[..., :half]], dim=-1).reshape(-1, 2 * half).numpy()

@@ -11,7 +11,7 @@ from numba import prange
 from numpy import float32, int16, int32
 
 from .maths import LOG2_E, exp2, to_int16
-from .pages import (
+from .paged_kv import (
     COUNT,
     FIRST_PAGE,
     MAX_HEAD,
@@ -22,12 +22,11 @@ from .pages import (
     VISIBLE,
     WEIGHT_BITS,
     Heads,
-    encode_head,
     open_page,
-    remember,
+    quantize_head,
+    store_kv,
 )
-from .target import PANEL, ROWS, inlined, kernel, routine, threaded
-from .vector import (
+from .simd import (
     add_dots,
     claim,
     convert,
@@ -42,6 +41,7 @@ from .vector import (
     total,
     zeros,
 )
+from .target import PANEL, ROWS, inlined, kernel, routine, threaded
 
 QUERIES = 192  # in one job: they share each page while it is in the L1 cache
 MASKED = -1e30  # finite, so that no difference of two scores is NaN
@@ -68,7 +68,7 @@ def _dot(left: Any, stride: int, right: Any, pairs: int, rows: int) -> Any:
 
 
 @inlined
-def _meet_page(queries: Any, state: Any, page: Any, start: int, size: int, rows: int) -> None:
+def _attend_page(queries: Any, state: Any, page: Any, start: int, size: int, rows: int) -> None:
     """Bring a tile of queries' running softmax up to date with one page."""
     keys, values, scales = page
     scores, weights = scratch(TILE_SIZE, float32), scratch(TILE_SIZE, int16)
@@ -109,7 +109,7 @@ def _meet_page(queries: Any, state: Any, page: Any, start: int, size: int, rows:
 
 
 @routine
-def _meet_pages(
+def _attend_pages(
     queries: Any, state: Any, count: int, pages: Any, layer: int, head: int, heads: Heads
 ) -> None:
     for start in range(0, int(state[(count - 1) * STATE + LIMIT]), PAGE):
@@ -120,9 +120,9 @@ def _meet_pages(
             if state[(min(first + rows, count) - 1) * STATE + LIMIT] > start:
                 tile, tile_state = queries + first * QUERY_PAIRS, state + first * STATE
                 if rows == ROWS:
-                    _meet_page(tile, tile_state, page, start, heads.size, ROWS)
+                    _attend_page(tile, tile_state, page, start, heads.head_dim, ROWS)
                 else:
-                    _meet_page(tile, tile_state, page, start, heads.size, 2)
+                    _attend_page(tile, tile_state, page, start, heads.head_dim, 2)
             first += rows
 
 
@@ -131,7 +131,7 @@ def _attend_jobs(
     qkv: Any,
     heads: Heads,
     gains: int,
-    turns: Any,
+    cos_sin: Any,
     spans: Any,
     pages: Any,
     layer: int,
@@ -139,33 +139,33 @@ def _attend_jobs(
     counter: Any,
 ) -> None:
     """Claim jobs until none is left. A job is a span's queries that share one key head."""
-    size, sharing = heads.size, heads.queries // heads.keys
+    size, group_size = heads.head_dim, heads.num_heads // heads.num_kv_heads
     queries, state = scratch(QUERIES_SIZE, int32), scratch(STATE_SIZE, float32)
     while True:
         job = claim(counter)
-        if job >= heads.keys * len(spans):
+        if job >= heads.num_kv_heads * len(spans):
             return
         head, span = job // len(spans), spans[job % len(spans)]
-        count = span[COUNT] * sharing
+        count = span[COUNT] * group_size
         for i in range(min(QUERIES, count + ROWS) * STATE):
             state[i] = 0
         for query in range(count):
-            offset, column = query // sharing, (head * sharing + query % sharing) * size
+            offset, column = query // group_size, (head * group_size + query % group_size) * size
             row, own = span[ROW] + offset, state + query * STATE
-            scale = encode_head(
+            scale = quantize_head(
                 pointer(qkv, float32) + row * qkv.shape[1] + column,
                 heads,
                 gains,
-                pointer(turns, float32) + row * turns.shape[1],
-                turns.shape[1] // 2,
+                pointer(cos_sin, float32) + row * cos_sin.shape[1],
+                cos_sin.shape[1] // 2,
                 pointer(queries + query * QUERY_PAIRS, int16),
             )
             own[TOP], own[SCALE] = MASKED, scale * heads.scale * LOG2_E
             own[LIMIT] = span[POSITION] + offset + 1 if heads.causal else span[VISIBLE]
         table = pointer(pages, np.int64) + span[FIRST_PAGE]
-        _meet_pages(queries, state, count, table, layer, head, heads)
+        _attend_pages(queries, state, count, table, layer, head, heads)
         for query in range(count):
-            offset, column = query // sharing, (head * sharing + query % sharing) * size
+            offset, column = query // group_size, (head * group_size + query % group_size) * size
             own = state + query * STATE
             target = pointer(out, float32) + (span[OUT_ROW] + offset) * out.shape[1] + column
             inverse = float32(1) / total(load(own + SUMS, PAGE, 1, 0))
@@ -178,7 +178,7 @@ def _attend(
     qkv: Any,
     heads: Heads,
     gains: int,
-    turns: Any,
+    cos_sin: Any,
     spans: Any,
     pages: Any,
     layer: int,
@@ -187,7 +187,7 @@ def _attend(
     counter: Any,
 ) -> None:
     for _ in prange(threads):
-        _attend_jobs(qkv, heads, gains, turns, spans, pages, layer, out, counter)
+        _attend_jobs(qkv, heads, gains, cos_sin, spans, pages, layer, out, counter)
 
 
 @kernel
@@ -195,9 +195,9 @@ def attention(
     qkv: Any,
     heads: Heads,
     gains: tuple[int, int],
-    turns: Any,
+    cos_sin: Any,
     new: Any,
-    asking: Any,
+    queried: Any,
     pages: Any,
     layer: int,
     out: Any,
@@ -208,5 +208,7 @@ def attention(
     `gains` are the addresses of the query's and the key's RMS norm, or zeros. `turns` has a row of
     rotary cosines and sines for each row of `qkv`; it may have no columns.
     """
-    remember(qkv, heads, gains[1], turns, new, pages, layer, threads, np.zeros(1, np.int64))
-    _attend(qkv, heads, gains[0], turns, asking, pages, layer, out, threads, np.zeros(1, np.int64))
+    store_kv(qkv, heads, gains[1], cos_sin, new, pages, layer, threads, np.zeros(1, np.int64))
+    _attend(
+        qkv, heads, gains[0], cos_sin, queried, pages, layer, out, threads, np.zeros(1, np.int64)
+    )

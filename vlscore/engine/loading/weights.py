@@ -10,9 +10,9 @@ import torch
 from plugins.base import Plugin
 from processing.errors import StartupError
 
-from .adapter import Adapter
+from ...kernels.matrix import Matrix, Norm, padded
 from .checkpoint import list_tensors, renamed, some_of, weight_files
-from .kernels.matrix import Matrix, Norm, padded
+from .lora import Adapter
 
 HEAD = "lm_head.weight"
 _NUMBERS_A_READ = 2**21

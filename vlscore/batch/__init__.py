@@ -1,0 +1,1 @@
+"""Folders of files: one request asked of each, and the results file."""

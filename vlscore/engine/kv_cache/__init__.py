@@ -1,0 +1,1 @@
+"""Keys and values in counted pages, and the two caches that outlive a request."""

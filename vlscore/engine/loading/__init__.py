@@ -1,0 +1,1 @@
+"""From a folder of safetensors, and perhaps a LoRA adapter, to packed matrices."""
