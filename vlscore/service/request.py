@@ -62,6 +62,7 @@ class Question:
     stop_on_repetition: bool = True
     top_logprobs: int | None = None  # None for no logprobs
     notices: Sequence[Notice] = ()
+    skip_special_tokens: bool = True
 
 
 @dataclass(frozen=True)

@@ -42,9 +42,9 @@ class TextProcessor:
         markers = [*(plugin.thinking or ()), *plugin.tools.markers, *plugin.tools.other_tokens]
         self._silent = self.vocabulary.special.keys() - set(self.prompts.ids_of(markers))
 
-    def piece(self, token: int) -> bytes:
-        """A token's text. Control tokens have none, except those that an answer is split at."""
-        if token in self._silent or token >= self._known:
+    def piece(self, token: int, skip_special: bool = True) -> bytes:
+        """A token's text. Special tokens that an answer is split at are never skipped."""
+        if (skip_special and token in self._silent) or token >= self._known:
             return b""
         return self._added.get(token) or self.grammars.tokenizer.decode_bytes([token])
 

@@ -66,6 +66,9 @@ class Reply(BaseModel):
     confidence: dict[str, float] | None = None
     min_confidence: float | None = None
     probabilities: dict[str, float] | None = None
+    label_mass: float | None = Field(
+        None, description="The probability of all labels together. If it is low, none fits."
+    )
     objects: list[Found] | None = None
     answers: dict[str, "Reply | ErrorReply"] | None = None
     model: str

@@ -1,5 +1,6 @@
 """A written answer: free text, or text under a grammar, perhaps with reasoning and tool calls."""
 
+from functools import partial
 from typing import Any
 
 from plugins.prompt import Message
@@ -26,6 +27,7 @@ class Generation(Responder):
         """`messages` stand in for the question's, and `rule` is the Lark that the content obeys."""
         super().__init__(question)
         self._text_processor = text_processor = context.text_processor
+        self._piece = partial(text_processor.piece, skip_special=question.skip_special_tokens)
         self._toolbox = toolbox = Toolbox(question.tools, context, self.answer.notices)
         prompt, visuals = text_processor.prompt(
             messages or question.messages, context.media, question.thinking, toolbox.described
@@ -77,7 +79,7 @@ class Generation(Responder):
     def take(self, inference: Inference, event: Token | Finished) -> list[Delta]:
         if isinstance(event, Finished):
             return self._finish(event.reason)
-        piece = self._text_processor.piece
+        piece = self._piece
         others = [(piece(token), logprob) for token, logprob in event.alternatives]
         token = Logprob(piece(event.id), event.logprob, others)
         self.answer.completion_tokens += 1
