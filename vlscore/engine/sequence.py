@@ -21,12 +21,7 @@ class Sequence:
         stops: Collection[int],
         banned: Collection[int],
     ) -> None:
-        self.inference, self._events, self._kv_cache, self._stops = (
-            inference,
-            job.events,
-            kv_cache,
-            stops,
-        )
+        self.job, self.inference, self.kv_cache, self._stops = job, inference, kv_cache, stops
         self._sampler = Sampler(inference.sampling, inference.prompt.ids, banned)
         self._pending: list[int] = []  # a chosen token, then those that the grammar forces after it
         self._count = 0
@@ -35,10 +30,10 @@ class Sequence:
     def next_input(self) -> ForwardInput:
         count = len(self._pending)
         positions = self.inference.prompt.positions_after(
-            self._kv_cache.length - len(self.inference.prompt.ids), count
+            self.kv_cache.length - len(self.inference.prompt.ids), count
         )
         num_logits = 1 if self.inference.alternatives is None else count
-        return ForwardInput(self._kv_cache, np.array(self._pending), positions, num_logits)
+        return ForwardInput(self.kv_cache, np.array(self._pending), positions, num_logits)
 
     def advance(self, logits: Floats) -> None:
         """Take the logits of the last feed, or of the prompt's end, and choose what comes next."""
@@ -66,7 +61,7 @@ class Sequence:
 
     def end(self, event: Event) -> None:
         self.done = True
-        self._events.put((self.inference, event))
+        self.job.events.put((self.inference, event))
 
     def _at_an_end(self) -> bool:
         matcher = self.inference.matcher
@@ -84,4 +79,4 @@ class Sequence:
             logprobs = log_softmax(logits)
             others = likeliest(logprobs, count).tolist() if count else []
             event = Token(token, float(logprobs[token]), [(n, float(logprobs[n])) for n in others])
-        self._events.put((self.inference, event))
+        self.job.events.put((self.inference, event))

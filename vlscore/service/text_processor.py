@@ -20,13 +20,13 @@ _MODEL_SAMPLING = ("temperature", "top_p", "top_k", "repetition_penalty")
 
 
 class TextProcessor:
-    def __init__(self, plugin: Plugin, folder: Path) -> None:
+    def __init__(self, plugin: Plugin, folder: Path, max_context: int = 2**31) -> None:
         self.plugin, self.prompts = plugin, PromptBuilder(plugin)
         self.vocabulary = self.prompts.vocabulary
         config, file = plugin.config.get_text_config(), folder / "generation_config.json"
         generation = read_json(file) if file.exists() else {}
         self.size: int = config.vocab_size
-        self.context: int = config.max_position_embeddings
+        self.context: int = min(config.max_position_embeddings, max_context)
         self._own_sampling = {
             name: generation[name] for name in _MODEL_SAMPLING if generation.get(name)
         }
