@@ -12,10 +12,29 @@ from typing import Any, Self
 from processing.errors import StartupError
 
 FORMAT = 1
+Row = dict[str, Any]
 
 
 def stamped(file: str, request_id: str, reply: dict[str, Any]) -> dict[str, Any]:
     return {"file": file, "format": FORMAT, "request_id": request_id, **reply}
+
+
+def read_results(path: Path) -> list[Row]:
+    """The rows, of a batch that may still be running or may have been killed in mid-row."""
+    rows: list[Row] = []
+    for number, line in enumerate(path.read_bytes().splitlines(keepends=True), 1):
+        try:
+            row = json.loads(line)
+        except ValueError:
+            if line.isspace() or (rows and not line.endswith(b"\n")):
+                continue
+            row = None
+        if not isinstance(row, dict) or not isinstance(row.get("file"), str):
+            raise StartupError(f"Line {number} of {path} is not a row of `vlscore batch` results.")
+        if row.get("format", FORMAT) != FORMAT:
+            raise StartupError(f"{path} has format {row['format']}, from a newer vlscore.")
+        rows.append(row)
+    return rows
 
 
 class Results:

@@ -19,11 +19,11 @@ from ..service.request import Upload
 from ..service.service import Service
 from ..service.settings import Settings
 from ..wire.body import parse_body
+from ..wire.fields import plain_name
 from ..wire.scoring import ScoringRequest
 from ..wire.scoring_reply import scoring_reply
-from .results import stamped
+from .results import Row, stamped
 
-Row = dict[str, Any]
 _IN_FLIGHT = 8
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx")
 
@@ -40,30 +40,40 @@ def read_upload(path: Path, settings: Settings) -> Upload:
     return Upload(data, "file", is_video=kind_of(data) == "video")
 
 
-def files_under(folder: Path, skipped: Iterable[Path]) -> dict[str, Path]:
-    """By their names from `folder`. Hidden files and what desktops leave behind are passed over."""
-    own, found = {path.resolve() for path in skipped}, {}
+def files_under(folder: Path, skipped: Iterable[Path]) -> tuple[dict[str, Path], list[str]]:
+    """The files by their names from `folder`, and the linked folders, which are not entered.
+
+    Hidden files and what desktops leave behind are passed over.
+    """
+    own, found, linked = {path.resolve() for path in skipped}, {}, []
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
-        hidden = any(part.startswith(".") or part.lower() in _LITTER for part in name.parts)
-        if path.is_file() and not hidden and path.resolve() not in own:
+        if any(part.startswith(".") or part.lower() in _LITTER for part in name.parts):
+            continue
+        if path.is_file() and path.resolve() not in own:
             found[name.as_posix()] = path
-    return found
+        elif path.is_dir() and path.is_symlink():
+            linked.append(name.as_posix())
+    return found, linked
 
 
 class BatchRequest:
     """A scoring request with no file. It is checked before any model is loaded."""
 
-    def __init__(self, path: Path | None, settings: Settings) -> None:
+    def __init__(self, path: Path | None, settings: Settings, **flags: Any) -> None:
+        """`flags` are fields from the command line, which replace the file's."""
         self._settings = settings
         try:
             fields = parse_body(path.read_bytes(), "", b"", settings) if path else {}
-            self.fields = ScoringRequest.read(fields, settings)
+            flags = {name: value for name, value in flags.items() if value is not None}
+            kept = {name: value for name, value in fields.items() if plain_name(name) not in flags}
+            self.fields = ScoringRequest.read(kept | flags, settings)
             if self.fields.uploads(settings):
                 raise StartupError(f"{path} holds a file. In a batch, each file takes that place.")
             self.fields.internal([Upload(b"", "file")], settings)
         except (OSError, RequestError) as error:
-            raise StartupError(f"The request in {path} cannot be used. {error}") from None
+            where = f" in {path}" if path else ""
+            raise StartupError(f"The request{where} cannot be used. {error}") from None
 
     def identity(self, model: str) -> str:
         """Of all that shapes an answer. Results files hold it, so it must never change in meaning.

@@ -3,6 +3,8 @@
 import csv
 import io
 import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import datetime, time
 from pathlib import Path
 
@@ -103,3 +105,43 @@ def _truth(table: Table, header: int) -> Truth:
     if not truth:
         raise ValueError("It has no row with a file's name and a value.")
     return truth
+
+
+def match_files(wanted: Iterable[str], present: Iterable[str]) -> dict[str, str]:
+    """The truth's name for a file may have more or fewer folders, and may lack the extension."""
+    by_stem = defaultdict(list)
+    for name in present:
+        last = _path(name).rpartition("/")[2]
+        for stem in {last, last.rpartition(".")[0]}:
+            by_stem[stem].append(name)
+    matched = {}
+    for name in wanted:
+        path = _path(name)
+        near = by_stem[path.rpartition("/")[2]]
+        same = [other for other in near if other == name]
+        same = same or [other for other in near if _path(other) == path]
+        found = same or [other for other in near if _end_alike(path, _path(other))]
+        if len(found) > 1:
+            raise StartupError(
+                f"The truth's {quoted(name)} may be {quoted(found[0])} or {quoted(found[1])}. "
+                "Write its folder and its extension in the `file` column."
+            )
+        if found:
+            matched[name] = found[0]
+    # 2025/a.pdf has no result if a.pdf is in the truth too.
+    claims = Counter(matched.values())
+    return {
+        name: other
+        for name, other in matched.items()
+        if claims[other] == 1 or _path(name) == _path(other)
+    }
+
+
+def _path(name: str) -> str:
+    folded = unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
+    return "/" + folded.removeprefix("./").lstrip("/")
+
+
+def _end_alike(wanted: str, present: str) -> bool:
+    forms = present, present.rpartition(".")[0] or present
+    return any(form.endswith(wanted) or wanted.endswith(form) for form in forms)

@@ -51,6 +51,8 @@ def _print_asides(reply: dict[str, Any]) -> None:
     """On standard error, so that standard output holds only the answer."""
     scores = reply.get("probabilities") or reply.get("confidence") or {}
     lines = [f"{score:6.1%}  {name}" for name, score in scores.items()]
+    if "label_mass" in reply:
+        lines.append(f"The model gave the labels {reply['label_mass']:.1%} of its probability.")
     lines += [f"warning: {warning['message']}" for warning in reply["warnings"]]
     if reply["finish_reason"] != "stop":
         lines.append(f"warning: The answer was cut short ({reply['finish_reason']}).")

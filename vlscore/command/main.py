@@ -24,6 +24,27 @@ Files = Annotated[list[Path] | None, Argument(exists=True, dir_okay=False, show_
 Model = Annotated[str | None, Option(help="A folder or a hub name, in place of VLSCORE_MODEL.")]
 Adapter = Annotated[Path | None, Option(help="A LoRA folder, in place of VLSCORE_ADAPTER.")]
 Prompt = Annotated[str | None, Option("--prompt", "-p")]
+RequestFile = Annotated[Path | None, Option(help="A scoring request with no file in it.")]
+
+
+def _known_locale(name: str) -> str:
+    from ..service.printed import known_locale
+
+    try:
+        known_locale(name)
+    except ValueError:
+        raise typer.BadParameter(f"{name!r} is unknown. Give one such as en-GB or de-DE.") from None
+    return name
+
+
+Locale = Annotated[
+    str | None,
+    Option(
+        parser=_known_locale,
+        metavar="TEXT",
+        help="How the documents write dates and numbers, such as en-GB or de-DE.",
+    ),
+]
 
 
 @app.command()
@@ -37,6 +58,7 @@ def ask(
     multi_label: Annotated[bool, Option("--multi-label", help="Score each label alone.")] = False,
     locate: Annotated[str | None, Option(help="What to find boxes for.")] = None,
     draw: Annotated[Path | None, Option(help="Save the picture with the boxes drawn.")] = None,
+    locale: Locale = None,
     system: str | None = None,
     pages: Annotated[str | None, Option(help='Such as "1-3,5".')] = None,
     max_new_tokens: int | None = None,
@@ -56,6 +78,7 @@ def ask(
         "labels": labels[0] if labels and len(labels) == 1 else labels or None,
         "multi_label": multi_label,
         "locate": locate,
+        "locale": locale,
         "pages": pages,
         "max_new_tokens": max_new_tokens,
         "max_image_tokens": max_image_tokens,
@@ -121,15 +144,59 @@ def check(
 @app.command()
 def batch(
     folder: Annotated[Path, Argument(exists=True, file_okay=False)],
-    request: Annotated[Path | None, Option(help="A scoring request with no file in it.")] = None,
+    request: RequestFile = None,
     out: Annotated[Path, Option(dir_okay=False)] = Path("results.jsonl"),
+    locale: Locale = None,
     model: Model = None,
     adapter: Adapter = None,
 ) -> None:
     """Ask one request of every file in a folder. Run it again to resume."""
     from .batch import run
 
-    run(folder, request, out, load_settings(model=model, adapter=adapter))
+    run(folder, request, out, locale, load_settings(model=model, adapter=adapter))
+
+
+@app.command("eval")
+def evaluate(
+    sources: Annotated[
+        list[Path], Argument(exists=True, help="Results files, or one folder to run first.")
+    ],
+    truth: Annotated[
+        Path,
+        Option(exists=True, dir_okay=False, help="CSV or XLSX: a `file` column, and the fields."),
+    ],
+    request: RequestFile = None,
+    out: Annotated[
+        Path | None, Option(dir_okay=False, help="Keep a folder's results here, and resume them.")
+    ] = None,
+    report: Annotated[Path | None, Option(dir_okay=False, help="Write an HTML page.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    locale: Locale = None,
+    model: Model = None,
+    adapter: Adapter = None,
+) -> None:
+    """Score results against known values, and show what each confidence threshold catches."""
+    from ..batch.evaluation import evaluate
+    from ..batch.truth import read_truth
+    from .evaluate import read_runs, show
+
+    inputs = [path.resolve() for path in (*sources, truth, request, out) if path]
+    if report and report.resolve() in inputs:
+        raise typer.BadParameter("--report would overwrite another of the command's files")
+    known = read_truth(truth)
+    if len(sources) == 1 and sources[0].is_dir():
+        from .batch import run_for_truth
+
+        settings = load_settings(model=model, adapter=adapter)
+        rows, locale = run_for_truth(sources[0], known, request, out, locale, settings)
+        runs = {str(out or sources[0]): rows}
+    elif out or model or adapter or any(source.is_dir() for source in sources):
+        raise typer.BadParameter(
+            "Give results files, or one folder. --out, --model and --adapter are for a folder."
+        )
+    else:
+        runs = read_runs(sources)
+    show(evaluate(runs, known, locale), report, as_json)
 
 
 def main() -> None:

@@ -1,0 +1,48 @@
+"""`vlscore eval`'s input and output. It imports no model code."""
+
+import io
+import json
+import sys
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from ..batch import tables
+from ..batch.evaluation import Evaluation
+from ..batch.report import write_report
+from ..batch.results import Row, read_results
+
+_UNWRAPPED = 1000  # columns, for a file or a pipe
+
+
+def read_runs(paths: list[Path]) -> dict[str, list[Row]]:
+    """Each by its file's name, or by its path if two have one name."""
+    distinct = len({path.name for path in paths}) == len(paths)
+    return {path.name if distinct else str(path): read_results(path) for path in paths}
+
+
+def show(runs: list[Evaluation], report: Path | None, as_json: bool) -> None:
+    if as_json:
+        figures = [run.as_json() for run in runs]
+        print(json.dumps(figures[0] if len(runs) == 1 else {"runs": figures}, indent=2))
+    else:
+        _print([*map(tables.mistakes, runs), *map(tables.thresholds, runs), tables.accuracy(runs)])
+    for note in tables.notes(runs):
+        print(f"warning: {note}", file=sys.stderr)
+    if report:
+        write_report(runs, report)
+
+
+def _print(contents: list[tables.Table]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    width = None if sys.stdout.isatty() else _UNWRAPPED
+    console = Console(width=width, markup=False, emoji=False, highlight=False)
+    for title, header, rows in contents:
+        if rows:
+            table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD)
+            for row in rows:
+                table.add_row(*row)
+            console.print(title, table)
