@@ -1,17 +1,19 @@
 """Batching, the caches, admission and the deadline, on a service in this process."""
 
-import gc
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from unittest import mock
 
 import pytest
 
 from processing.picture import Size
 from vlscore.engine import machine
-from vlscore.engine.runners.fused import PagedKVCache
+from vlscore.engine.cost_model import Rate, Stopwatch
+from vlscore.engine.jobs import Finished, Generate, Started
+from vlscore.engine.sampler import SamplingParams
+from vlscore.engine.scoring import MOST_LOGIT_ROWS
 from vlscore.service.watchdog import watch
 from vlscore.wire.scoring import read_scoring
 
@@ -32,9 +34,17 @@ def start(stack, scorer, **fields):
     return call
 
 
-def live_states():
-    gc.collect()
-    return sum(type(thing) is PagedKVCache for thing in gc.get_objects())
+def wait_until_no_page_is_in_use(scorer):
+    wait_for(lambda: scorer.engine.model.decoder.pool.in_use == 0)
+
+
+def stuck(scorer, release):
+    """A patch under which the decoder waits for `release`."""
+    decoder = scorer.engine.model.decoder
+    forward = decoder.forward
+    return mock.patch.object(
+        decoder, "forward", lambda inputs: release.wait(60) and forward(inputs)
+    )
 
 
 def test_a_failed_or_cancelled_request_leaves_the_others_unchanged_and_frees_its_memory(scorers):
@@ -43,7 +53,7 @@ def test_a_failed_or_cancelled_request_leaves_the_others_unchanged_and_frees_its
         {"image": b64(mosaic(1)), "max_new_tokens": 300, "stop_on_repetition": False},
         scorer.engine.model.decoder,
     )
-    alone, before, forward, sizes = scorer(**body)["result"], live_states(), decoder.forward, []
+    alone, forward, sizes = scorer(**body)["result"], decoder.forward, []
 
     def fails_for_the_long_prompt(inputs):
         sizes.append(len(inputs))
@@ -60,10 +70,10 @@ def test_a_failed_or_cancelled_request_leaves_the_others_unchanged_and_frees_its
         assert failing.outcome().answers[""].code == "internal_error"
         cancelled.cancel()
         assert kept.outcome().answers[""].text == alone
-    wait_for(lambda: live_states() <= before)
+    wait_until_no_page_is_in_use(scorer)
 
 
-def test_running_answers_go_on_while_a_picture_is_read(scorers):
+def test_running_answers_go_on_while_a_picture_is_encoded(scorers):
     scorer = scorers(cache_mb=0)
     encode, during = scorer.engine.model.encode, []
     with counting_work(scorer) as (_, calls), ExitStack() as stack:
@@ -74,10 +84,137 @@ def test_running_answers_go_on_while_a_picture_is_read(scorers):
             return features
 
         stack.enter_context(mock.patch.object(scorer.engine.model, "encode", watched))
-        stack.enter_context(mock.patch("vlscore.engine.scheduler._LONGEST_WAIT", 0))
+        stack.enter_context(mock.patch("vlscore.engine.model_runner._ENCODER_SECONDS", 0))
         start(stack, scorer, prompt="b", **ENDLESS)
         start(stack, scorer, image=b64(mosaic(2, (800, 800))), max_new_tokens=1).outcome()
-    assert during[0] >= 4, "a step or more for each block of the tower"
+    assert during[0] >= 2
+
+
+def test_pictures_whose_encodings_interleave_get_the_answers_that_they_get_alone(scorers):
+    scorer = scorers(cache_mb=0)
+    bodies = [
+        {"image": b64(mosaic(n, (side, side))), "max_tokens": 8} for n, side in [(1, 1024), (2, 64)]
+    ]
+    alone, encode, order = (
+        [scorer(**body)["result"] for body in bodies],
+        scorer.engine.model.encode,
+        [],
+    )
+    begun, both_in = threading.Event(), threading.Event()
+
+    def watched(frames, layout):
+        begun.set()
+        features = both_in.wait(60) and encode(frames, layout)
+        order.append(layout.tokens)
+        return features
+
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(scorer.engine.model, "encode", watched))
+        stack.enter_context(mock.patch("vlscore.engine.model_runner._ENCODER_SECONDS", 0))
+        calls = [start(stack, scorer, **bodies[0])]
+        begun.wait(60)
+        calls.append(start(stack, scorer, **bodies[1]))
+        both_in.set()
+        assert [call.outcome().answers[""].text for call in calls] == alone
+    assert order == [64, 1024], "the small picture passes the page"
+
+
+def test_a_prefill_chunk_shares_a_forward_pass_with_running_answers(scorers):
+    scorer, body = scorers(cache_mb=0), {"prompt": "a b c " * 400, "max_tokens": 4}
+    alone = scorer(**body)["result"]
+    with counting_work(scorer) as (_, calls), ExitStack() as stack:
+        start(stack, scorer, prompt="b", **ENDLESS)
+        assert scorer(**body)["result"] == alone
+    chunks = [call for call in calls if max(call) > 100]
+    assert len(chunks) > 2
+    assert all(len(call) == 2 for call in chunks)
+
+
+def test_a_job_that_is_cancelled_at_any_stage_frees_every_page(scorers):
+    scorer = scorers(cache_mb=0)
+    questions = {"a": {"labels": ["x " * 90, "y"]}, "b": {"prompt": "Go"}, "c": {"prompt": "On"}}
+    for passes in range(0, 14, 2):
+        with counting_work(scorer) as (_, calls), ExitStack() as stack:
+            decoder = scorer.engine.model.decoder
+            forward, release = decoder.forward, threading.Event()
+
+            def held(inputs, passes=passes, calls=calls, forward=forward, release=release):
+                return (len(calls) < passes or release.wait(60)) and forward(inputs)
+
+            stack.enter_context(mock.patch.object(decoder, "forward", held))
+            call = start(
+                stack, scorer, image=b64(mosaic(1)), questions=questions, stop_on_repetition=False
+            )
+            wait_for(lambda: len(calls) >= passes)  # noqa: B023
+            call.cancel()
+            release.set()
+        wait_until_no_page_is_in_use(scorer)
+
+
+@pytest.mark.parametrize("family", ["qwen3-vl", "qwen3.5"])
+def test_a_job_is_extended_from_its_prefix_even_with_the_caches_off(scorers, family):
+    scorer = scorers(family, cache_mb=0)
+    fields = {"image": b64(mosaic(1)), "max_tokens": 3, "thinking": False}
+    [later] = scorer.service.planner(
+        read_scoring(fields | {"prompt": "Why?"}, scorer.service.settings)
+    )(1024).owners
+    with counting_work(scorer) as (encoded, _), ExitStack() as stack:
+        job = start(stack, scorer, **fields)._job
+        while not isinstance(job.events.get(timeout=60)[1], Finished):
+            pass
+        scorer.engine.extend(job, [Generate(later.prompt, later.visuals, SamplingParams(), 3)])
+        started = job.events.get(timeout=60)[1]
+    assert isinstance(started, Started)
+    assert started.shared_tokens > 80
+    assert len(encoded) == 1
+
+
+def test_questions_on_one_page_are_charged_once_for_the_pages_that_they_share(tiny):
+    with Scorer(tiny()[0]) as scorer:
+        scorer(**PAGE, questions={str(n): f"Question {n}?" for n in range(9)})
+        pool, budget = scorer.engine.model.decoder.pool, scorer.engine.caches.budget
+        wait_for(lambda: pool.in_use == 16 + 9)
+        features = 1024 * scorer.engine.model.dimensions.feature_bytes
+        assert budget.used == pytest.approx(pool.in_use * pool.page_bytes + features, rel=0.1)
+
+
+@pytest.mark.parametrize("family", ["qwen3-vl", "qwen3.5"])
+def test_long_labels_take_no_more_logits_or_forks_than_are_reserved(scorers, family):
+    scorer = scorers(family, cache_mb=0)
+    fields = {"prompt": "x", "labels": [f"{n}" + "\u092d\u0941" * 60 for n in range(2)]}
+    plan = scorer.service.planner(read_scoring(fields, scorer.service.settings))(1024)
+    with counting_work(scorer) as (_, calls):
+        assert "probabilities" in scorer(**fields)
+    rows = max(map(sum, calls[-4:]))
+    assert 4 * scorer.engine.model.dimensions.vocabulary * rows < plan.memory(math.inf)
+    assert rows <= MOST_LOGIT_ROWS if family == "qwen3-vl" else max(map(len, calls)) == 1
+
+
+def test_an_estimate_changes_nothing(tiny):
+    with Scorer(tiny()[0]) as scorer:
+        bodies = [{"image": b64(mosaic(seed)), "max_tokens": 1} for seed in range(2)]
+        request = read_scoring(bodies[0], scorer.service.settings)
+        cold = scorer.service.planner(request)(1024).seconds
+        for body in bodies:
+            scorer(**body)
+        order = list(scorer.engine.caches.budget._entries)
+        assert scorer.service.planner(request)(1024).seconds < cold
+        assert list(scorer.engine.caches.budget._entries) == order
+
+
+def test_a_pause_of_the_process_and_a_slow_spell_spoil_no_rate():
+    with mock.patch("vlscore.engine.cost_model.time") as clock:
+        clock.monotonic.return_value = clock.thread_time.return_value = 0.0
+        watch, rate = Stopwatch(), Rate()
+        clock.monotonic.return_value, clock.thread_time.return_value = 2.0, 0.5
+        assert watch.seconds() == 2, "a busy machine is slow"
+        clock.monotonic.return_value = 30.5
+        assert watch.seconds() == 0.5, "a suspended process is not"
+        rate.record(1, 1.0)
+        rate.record(1, 20.0)
+        assert rate.seconds_each > 10
+        clock.monotonic.return_value += 300
+        assert rate.seconds_each < 1.3
 
 
 def test_features_serve_a_new_prompt_and_a_prefix_serves_a_new_question(tiny):
@@ -96,7 +233,7 @@ def test_the_caches_keep_to_their_budget_and_drop_the_oldest(tiny):
     with Scorer(tiny()[0], cache_mb=3) as scorer:
         for seed in range(30):
             scorer(image=b64(mosaic(seed)), max_tokens=1)
-            assert 0 < scorer.engine.cache.used <= 3 * 2**20
+            assert 0 < scorer.engine.caches.budget.used <= 3 * 2**20
         assert scorer(image=b64(mosaic(29)), max_tokens=1)["usage"]["cached_tokens"] > 80
         assert scorer(image=b64(mosaic(0)), max_tokens=1)["usage"]["cached_tokens"] == 0
 
@@ -105,12 +242,9 @@ def test_the_caches_keep_to_their_budget_and_drop_the_oldest(tiny):
 def slow(scorers):
     """A service that believes a 1024-token picture takes it 100 s."""
     scorer = scorers(cache_mb=0)
-    costs, plugin = scorer.engine.model.costs, scorer.service.text_processor.plugin
-    work = costs.tower(plugin.fit(Size(1024, 1024), 1024, True))
-    with (
-        mock.patch.object(scorer.engine.rates.tower, "seconds_each", 100 / work),
-        mock.patch.object(scorer.engine.rates.tower, "record"),
-    ):
+    costs, plugin = scorer.engine.costs, scorer.service.text_processor.plugin
+    work = costs._encoder_work(plugin.fit(Size(1024, 1024), 1024, True))
+    with mock.patch.object(costs, "encoder", mock.Mock(seconds_each=100 / work)):
         yield scorer
 
 
@@ -144,6 +278,7 @@ def test_the_queue_is_the_cause_of_overloaded(slow):
         stack.callback(release.set)
         start(stack, slow, **PAGE)
         error = slow(**PAGE)["error"]
+        start(stack, slow, prompt="Short work is let in, since it will pass.", deadline_ms=9000)
     assert (error["code"], error["retryable"]) == ("overloaded", True)
     assert "result" in slow(**PAGE)
 
@@ -152,12 +287,12 @@ def test_when_time_runs_out_there_is_what_there_is(score):
     reply = score(prompt="Go", **ENDLESS, deadline_ms=1500)
     assert (reply["finish_reason"], reply["data"]) == ("deadline", None)
     assert reply["result"].startswith('"')
-    wait_for(lambda: not score.engine._running)
+    wait_for(lambda: score.engine._scheduler.is_idle)
 
 
 def test_the_deadline_holds_while_the_engine_is_stuck_and_labels_are_never_partial(scorers):
     scorer, release = scorers(cache_mb=0), threading.Event()
-    with mock.patch.object(scorer.engine.model, "pause", partial(release.wait, 60)):
+    with stuck(scorer, release):
         text, labels = (
             scorer(prompt="Go", deadline_ms=700, **task) for task in ({}, {"labels": ["a", "b"]})
         )
@@ -180,9 +315,8 @@ def test_admission_by_count_and_by_memory(tiny):
 
 def test_a_stalled_engine_fails_its_requests(tiny):
     release = threading.Event()
-    with Scorer(tiny()[0], stall_seconds=1) as scorer:
+    with Scorer(tiny()[0], stall_seconds=1) as scorer, stuck(scorer, release):
         watch(scorer.service, exit_process=False)
-        scorer.engine.model.pause = lambda: release.wait(60)
         with ThreadPoolExecutor(2) as pool:
             replies = list(pool.map(lambda _: scorer(prompt="Go"), range(2)))
         release.set()

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 from vlscore.engine.sampler import Sampler
+from vlscore.engine.scheduler import Scheduler
 
 
 @contextmanager
@@ -50,7 +51,7 @@ def counting_work(scorer):
 
 
 def together(scorer, ask, count):
-    """`ask(0)`, `ask(1)` and so on, with the decoder held until all of them are in the engine."""
+    """`ask(0)`, `ask(1)` and so on, with no decode step until all of them are prefilled."""
     decoder, submit = scorer.engine.model.decoder, scorer.engine.submit
     forward, submitted, all_in = decoder.forward, [], threading.Event()
 
@@ -60,6 +61,7 @@ def together(scorer, ask, count):
             all_in.set()
 
     with (
+        mock.patch.object(Scheduler, "_is_decode_due", return_value=False),
         mock.patch.object(scorer.engine, "submit", counted_submit),
         mock.patch.object(decoder, "forward", lambda inputs: all_in.wait(60) and forward(inputs)),
         ThreadPoolExecutor(count) as pool,

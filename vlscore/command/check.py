@@ -78,7 +78,7 @@ def measure(trial: Trial, settings: Settings, answers: list[list[int]] | None) -
     ]
     full, step = (
         service.planner(request(of_size(2048)))(settings.max_image_tokens),
-        service.engine.rates.step,
+        service.engine.costs.decode,
     )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024

@@ -1,71 +1,105 @@
-"""What work costs: counted in operations, and timed on this machine as it runs."""
+"""What work costs: counted in operations and bytes, and timed on this machine as it runs."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any, Self
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from plugins.base import Layout, Plugin
+from plugins.base import Layout
+
+from .model import Dimensions
+from .runners.decoder import ForwardInput
 
 _ATTENTION = 4 * 1.3  # operations for a pair of tokens and a channel, weighted for the softmax
-_FEWEST_ROWS = 6  # fewer take as long, waiting for the weights to come from memory
-_MEMORY_SECONDS = 30.0  # how much recent work a rate reflects
+_FEWEST_ROWS = 6  # fewer take as long, since the matmul is then bound by memory bandwidth
+_WINDOW_SECONDS = 30.0  # how much recent work a rate reflects
+_USUAL_SPREAD = 1.25  # of a rate over its best, on a machine that is not busy with other work
 
 
-@dataclass(frozen=True)
-class Costs:
-    """A stack of blocks costs twice its parameters for each row, plus its attention."""
+class Stopwatch:
+    """Wall time, unless the process was suspended meanwhile, which says nothing of its speed."""
 
-    tower_parameters: int
-    tower_channels: int  # width times depth
-    decoder_parameters: int
-    decoder_channels: int
-    feature_bytes: int  # a token's, at most
-    patch_bytes: int  # the tower's working memory for a patch
+    def __init__(self) -> None:
+        self._wall, self._cpu = time.monotonic(), time.thread_time()
 
-    @classmethod
-    def of(cls, model: Any, plugin: Plugin) -> Self:
-        blocks = model.get_submodule(f"{plugin.tower}.{plugin.tower_blocks}")
-        layers = model.get_submodule(plugin.decoder).layers
-        width = min(p.shape[-1] for p in blocks[0].parameters() if p.ndim == 2)
-        queries = [m.out_features for name, m in layers.named_modules() if name.endswith(".q_proj")]
-        return cls(
-            sum(parameter.numel() for parameter in blocks.parameters()),
-            width * len(blocks),
-            sum(parameter.numel() for parameter in layers.parameters()),
-            sum(queries),
-            4 * 4 * model.lm_head.in_features,
-            16 * 4 * width,
-        )
-
-    def tower(self, layout: Layout) -> float:
-        attention = _ATTENTION * self.tower_channels * layout.span
-        return layout.patches * (2 * self.tower_parameters + attention)
-
-    def prompt(self, start: int, end: int) -> float:
-        attention = _ATTENTION * self.decoder_channels * (start + end) / 2
-        return max(end - start, _FEWEST_ROWS) * (2 * self.decoder_parameters + attention)
+    def seconds(self) -> float:
+        wall, cpu = time.monotonic() - self._wall, time.thread_time() - self._cpu
+        return cpu if wall > 1 + 8 * cpu else wall
 
 
 @dataclass
 class Rate:
-    """Seconds for a unit of work, averaged over the most recent work."""
+    """Seconds for a unit of work, as a moving average. Any thread may read it."""
 
-    seconds_each: float = 0.0
-    _seconds: float = 0.0
     _work: float = 0.0
+    _recent: float = 0.0
+    _best: float = math.inf
+    _recorded: float = 0.0
 
     def record(self, work: float, seconds: float) -> None:
-        kept = math.exp(-seconds / _MEMORY_SECONDS)
-        self._seconds, self._work = self._seconds * kept + seconds, self._work * kept + work
-        self.seconds_each = self._seconds / self._work
+        kept = math.exp(-seconds / _WINDOW_SECONDS)
+        total, self._work = (
+            self.seconds_each * self._work * kept + seconds,
+            self._work * kept + work,
+        )
+        self._recent, self._recorded = total / self._work, time.monotonic()
+        self._best = min(self._best, self._recent)
+
+    @property
+    def seconds_each(self) -> float:
+        """A slow spell fades by itself, since it could refuse all the work that would end it."""
+        usual = min(self._recent, _USUAL_SPREAD * self._best)
+        idle = max(0.0, time.monotonic() - self._recorded - _WINDOW_SECONDS)
+        return usual + (self._recent - usual) * math.exp(-idle / _WINDOW_SECONDS)
 
 
-@dataclass(frozen=True)
-class Rates:
-    tower: Rate = field(default_factory=Rate)
-    prompt: Rate = field(default_factory=Rate)
-    step: Rate = field(default_factory=Rate)
+class Run(NamedTuple):
+    """Consecutive tokens of one sequence."""
 
-    def prompt_row(self, costs: Costs, position: int) -> float:
-        """Seconds for one token of a long prompt."""
-        return self.prompt.seconds_each * costs.prompt(position, position + 100) / 100
+    start: int
+    end: int
+    num_logits: int = 1
+
+
+class CostModel:
+    """A stack of layers costs twice its parameters for each token, plus its attention."""
+
+    def __init__(self, dimensions: Dimensions) -> None:
+        self.dimensions = dimensions
+        self.encoder, self.prefill, self.decode = Rate(), Rate(), Rate()
+
+    def encoder_seconds(self, layout: Layout) -> float:
+        return self._encoder_work(layout) * self.encoder.seconds_each
+
+    def prefill_seconds(self, *runs: Run) -> float:
+        return self._prefill_work(runs) * self.prefill.seconds_each
+
+    def tokens_in(self, seconds: float, position: int) -> float:
+        """How many tokens of a long prompt are prefilled in so long."""
+        each = self.prefill_seconds(Run(position, position + 100, 0)) / 100
+        return seconds / each if each else math.inf
+
+    def record_encoder(self, layout: Layout, seconds: float) -> None:
+        self.encoder.record(self._encoder_work(layout), seconds)
+
+    def record_prefill(self, inputs: Sequence[ForwardInput], seconds: float) -> None:
+        """After the forward pass, when each KV cache has grown by its input."""
+        runs = [
+            Run(i.kv_cache.length - len(i.ids), i.kv_cache.length, i.num_logits) for i in inputs
+        ]
+        self.prefill.record(self._prefill_work(runs), seconds)
+
+    def _encoder_work(self, layout: Layout) -> float:
+        attention = _ATTENTION * self.dimensions.encoder_channels * layout.span
+        return layout.patches * (2 * self.dimensions.encoder_parameters + attention)
+
+    def _prefill_work(self, runs: Sequence[Run]) -> float:
+        model = self.dimensions
+        rows = max(sum(run.end - run.start for run in runs), _FEWEST_ROWS)
+        pairs = sum(run.end**2 - run.start**2 for run in runs) / 2
+        return (
+            2 * model.decoder_parameters * rows
+            + _ATTENTION * model.decoder_channels * pairs
+            + 2 * model.width * model.vocabulary * sum(run.num_logits for run in runs)
+        )

@@ -1,5 +1,6 @@
-"""The nouns that the engine shares with its callers."""
+"""What callers hand to the engine, and the events that it hands back."""
 
+import math
 import queue
 import time
 from collections.abc import Sequence
@@ -15,17 +16,20 @@ from processing.errors import RequestError
 from ..kernels.matrix import Floats
 from .sampler import SamplingParams
 
+Frames = dict[bytes, list[Image.Image]]  # each visual's pixels, by its digest
+
 
 class Visual(NamedTuple):
     """A picture or a clip."""
 
     layout: Layout
     digest: bytes  # SHA-256 of its content and of every setting that changes its features
-    frames: list[Image.Image]  # filled once the request is admitted, and emptied once it is read
 
 
 @dataclass(eq=False)
 class Inference:
+    """One prompt, and what to do after its prefill."""
+
     prompt: Prompt
     visuals: list[Visual]  # in the prompt's order
     cancelled: bool = field(default=False, init=False)  # any thread may set it
@@ -35,7 +39,7 @@ class Inference:
 class Generate(Inference):
     sampling: SamplingParams
     max_tokens: int
-    matcher: Any = None  # an llguidance matcher, this task's own
+    matcher: Any = None  # a grammar's matcher, this inference's own
     alternatives: int | None = None  # how many to report with each token's logprob; None for none
 
 
@@ -49,7 +53,7 @@ class Score(Inference):
 
 @dataclass(eq=False)
 class Predict(Inference):
-    """What does the model predict before each of `tokens`, and then along its own greedy answer?"""
+    """The logprobs before each of `tokens` or, with none, along the model's own greedy answer."""
 
     tokens: list[int]
     limit: int
@@ -61,10 +65,10 @@ class Predicted(NamedTuple):
 
 
 class Started(NamedTuple):
-    """The prompt has been read."""
+    """The prefill has ended."""
 
     cached_tokens: int  # from the caches
-    shared_tokens: int  # from an earlier task of the job
+    shared_tokens: int  # from an earlier inference of the job
 
 
 class Token(NamedTuple):
@@ -81,17 +85,32 @@ class Finished(NamedTuple):
 Event = Started | Token | Finished | Predicted | RequestError
 
 
+class Backlog(NamedTuple):
+    """A job's standing in the prefill queue."""
+
+    seconds: float  # of prefill left
+    patience: float = 0.0  # the seconds that it may still lose to shorter prefills
+    place: float = math.inf
+
+
 @dataclass(eq=False)
 class Job:
-    """Tasks that share pictures. Unless cancelled, each ends with a result or a RequestError."""
+    """Inferences that share pictures. Unless cancelled, each ends with a result or an error.
+
+    The engine holds the job's prefix and features until it is cancelled, so its caller must.
+    """
 
     inferences: list[Inference]
+    deadline: float = math.inf
     events: queue.SimpleQueue[tuple[Inference, Event]] = field(default_factory=queue.SimpleQueue)
     created: float = field(default_factory=time.monotonic)
-    begun: float | None = None  # when it left the queue
-    read: bool = False
+    cancelled: bool = False
+    # Only the scheduler writes these.
+    begun: float | None = None  # when its prefill first ran
+    backlog: Backlog | None = None  # None until it is queued
 
     def cancel(self) -> None:
+        self.cancelled = True
         for inference in self.inferences:
             inference.cancelled = True
 

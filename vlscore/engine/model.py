@@ -1,9 +1,9 @@
 """A model in memory: transformers' modules, filled tensor by tensor and swapped for our kernels."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 from PIL import Image
 from torch import nn
@@ -13,7 +13,6 @@ from transformers.initialization import no_init_weights
 from plugins.base import Layout, Plugin
 
 from ..kernels.matrix import Floats, Matrix
-from .cost_model import Costs
 from .loading.weights import HEAD, Weights
 from .runners import fused, vision
 from .runners.decoder import Decoder
@@ -33,18 +32,54 @@ def skeleton(plugin: Plugin) -> Any:
         return plugin.build_model().float().eval()
 
 
+class Dimensions(NamedTuple):
+    """What a model's costs follow from. Channels are attention's width, summed over the layers."""
+
+    encoder_parameters: int
+    encoder_channels: int
+    encoder_width: int
+    decoder_parameters: int
+    decoder_channels: int
+    width: int
+    vocabulary: int
+
+    @classmethod
+    def of(cls, model: Any, plugin: Plugin) -> Self:
+        blocks = model.get_submodule(f"{plugin.tower}.{plugin.tower_blocks}")
+        layers = model.get_submodule(plugin.decoder).layers
+        width = min(p.shape[-1] for p in blocks[0].parameters() if p.ndim == 2)
+        queries = [m.out_features for name, m in layers.named_modules() if name.endswith(".q_proj")]
+        return cls(
+            sum(parameter.numel() for parameter in blocks.parameters()),
+            width * len(blocks),
+            width,
+            sum(parameter.numel() for parameter in layers.parameters()),
+            sum(queries),
+            model.lm_head.in_features,
+            model.lm_head.out_features,
+        )
+
+    @property
+    def feature_bytes(self) -> int:
+        """A token's features in float32, with DeepStack's three further levels."""
+        return 4 * 4 * self.width
+
+    @property
+    def patch_bytes(self) -> int:
+        """The vision encoder's activations for a patch."""
+        return 16 * 4 * self.encoder_width
+
+
 class Model:
     def __init__(
         self, plugin: Plugin, folder: Path, adapter: Path | None, precision: Precision, threads: int
     ) -> None:
         self.plugin, self.module = plugin, skeleton(plugin)
-        self.pause: Callable[[], None] = lambda: None  # called often while the tower runs
-        self.costs = Costs.of(self.module, plugin)
-        self.vocabulary_size: int = self.module.lm_head.out_features
+        self.dimensions = Dimensions.of(self.module, plugin)
         self.decoder: Decoder = StockDecoder(self.module, plugin)
         weights = Weights(self.module, plugin, folder, adapter, threads)
         for block in self._blocks():
-            block.register_forward_pre_hook(lambda *_: self.pause())
+            block.register_forward_pre_hook(vision.yield_point)
         if precision == "int8":
             self._quantize_decoder(weights)
             self._quantize_tower(weights)
@@ -96,7 +131,7 @@ class Model:
         if names and vision.can_fuse(blocks[0], names, config.hidden_act):
             for number, block in enumerate(blocks):
                 path = f"{self.plugin.tower}.{self.plugin.tower_blocks}.{number}"
-                block.forward = vision.FusedBlock(block, path, names, weights, lambda: self.pause())
+                block.forward = vision.FusedBlock(block, path, names, weights)
 
     def _quantize_the_rest(self, weights: Weights) -> None:
         for path, module in list(self.module.named_modules()):

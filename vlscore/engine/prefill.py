@@ -1,125 +1,174 @@
-"""A job's pictures and prompts through the model, in slices, reusing whatever is known."""
+"""A job's prefill, as state that the scheduler resumes a chunk at a time."""
 
 import math
-from collections.abc import Callable, Collection
+from collections import deque
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from ..kernels.matrix import Floats
-from .cost_model import Rates
-from .jobs import Inference, Job, Predict, Predicted, Score, Started, Visual
-from .kv_cache.prefix import Cache, identity
+from .faults import ending_on_fault
+from .jobs import Frames, Generate, Inference, Job, Predict, Score, Started, Visual
+from .kv_cache.base import KVCache
+from .kv_cache.caches import Caches
+from .kv_cache.prefix import token_keys
 from .model import Model
-from .runners.decoder import ForwardInput, KVCache
-from .sampler import log_softmax
+from .runners.decoder import Decoder, ForwardInput
+from .runners.vision import Encoding
+from .scoring import LabelScoring, Prediction
+from .sequence import Sequence
 
-SLICE_SECONDS = 0.8
-_FEWEST_ROWS, _MOST_ROWS = 24, 384
-_SCORED_TOGETHER = 8
+
+class SpecialTokens(NamedTuple):
+    stops: Collection[int]  # end an answer
+    banned: Collection[int]  # stand for features, and are never sampled
+
+
+class PromptChunks:
+    """One prompt, from its longest cached prefix to its last token."""
+
+    def __init__(self, inference: Inference, decoder: Decoder, own: Caches, shared: Caches) -> None:
+        """`own` has what the job's earlier prompts left, and takes the features that this needs."""
+        self.inference, self._decoder, self._caches = inference, decoder, (own, shared)
+        self._tokens, self._features = token_keys(inference), own.encoder
+        from_job, cached = own.prefix.match(self._tokens), shared.prefix.match(self._tokens)
+        caches, match = (own, from_job) if from_job.length >= cached.length else (shared, cached)
+        self.kv_cache = caches.prefix.fork(match) if match.length else decoder.new_kv_cache()
+        reused, self.needed = match.length, list[Visual]()
+        for visual, slot in zip(inference.visuals, inference.prompt.slots, strict=True):
+            if slot[-1] >= match.length:
+                self.needed.append(visual)
+                if visual.digest in shared.encoder:
+                    own.encoder.insert(visual.digest, shared.encoder.get(visual.digest))
+                    reused += int((slot >= match.length).sum())
+        self.started = Started(reused - from_job.length, from_job.length)
+
+    @property
+    def done(self) -> bool:
+        return self.kv_cache.length == len(self.inference.prompt.ids)
+
+    def next_inputs(self, token_budget: int) -> list[ForwardInput]:
+        prompt, start = self.inference.prompt, self.kv_cache.length
+        end = self._decoder.chunk_end(prompt, start, token_budget)
+        is_visual, parts = np.zeros(end - start, bool), []
+        for visual, slot in zip(self.inference.visuals, prompt.slots, strict=True):
+            first, last = np.searchsorted(slot, (start, end))
+            if first < last:
+                is_visual[slot[first:last] - start] = True
+                parts.append(self._features.get(visual.digest)[:, first:last])
+        features = np.concatenate(parts, axis=1) if parts else None
+        ids, positions = prompt.ids[start:end], prompt.positions[:, start:end]
+        num_logits = int(end == len(prompt.ids))
+        return [ForwardInput(self.kv_cache, ids, positions, num_logits, is_visual, features)]
+
+    def advance(self, *logits: Floats) -> None:
+        if self.kv_cache.length == self._decoder.prefix_end(self.inference.prompt):
+            for caches in self._caches:
+                caches.prefix.insert(self._tokens, self.kv_cache)
+
+    def release(self) -> None:
+        self.kv_cache.release()
+
+
+Stage = PromptChunks | LabelScoring | Prediction
 
 
 class Prefill:
+    """Takes each inference in turn through the vision encoder, its prompt, and any scoring."""
+
     def __init__(
-        self, job: Job, model: Model, cache: Cache, rates: Rates, clock: Callable[[], float]
+        self, job: Job, frames: Frames, model: Model, caches: Caches, special: SpecialTokens
     ) -> None:
-        """`clock` stands still while `model.pause` runs other jobs' steps."""
-        self._model, self._cache, self._rates, self._clock = model, cache, rates, clock
-        # The job's tasks share their work even when the caches are off.
-        self._own = Cache(math.inf if len(job.inferences) > 1 else 0)
-        self._features: dict[bytes, Floats] = {}
+        self.job, self._frames, self._model = job, frames, model
+        self._shared, self._special = caches, special
+        # A job's prompts share their work even when the caches are off.
+        self.own = Caches(math.inf, most_entries=math.inf)
+        self._inferences = deque[Inference]()
+        self._stage: Stage | None = None
+        self._encoding: Encoding | None = None
+        self._sequences: list[Sequence] = []
 
-    def read(self, inference: Inference) -> tuple[KVCache, Floats, Started]:
-        """The state after the task's prompt, and the logits of its last token."""
-        decoder, prompt, visuals = self._model.decoder, inference.prompt, inference.visuals
-        tokens = identity(prompt, [visual.digest for visual in visuals])
-        own, cached = self._own.longest_prefix(tokens), self._cache.longest_prefix(tokens)
-        known, start = max(own, cached, key=lambda found: found[1])
-        kv_cache = known.fork(start) if known else decoder.start()
-        reused = start
-        for visual, slot in zip(visuals, prompt.slots, strict=True):
-            if slot[-1] >= start and (features := self._cache.features(visual.digest)) is not None:
-                self._features[visual.digest] = features
-                reused += int((slot >= start).sum())
-        while True:
-            logits = self._read_chunk(inference, kv_cache)
-            if kv_cache.length == decoder.keep_at(prompt):
-                self._cache.keep_prefix(tokens, kv_cache)
-                self._own.keep_prefix(tokens, kv_cache)
-            if kv_cache.length == len(prompt.ids):
-                return kv_cache, logits, Started(reused - own[1], own[1])
+    def extend(self, inferences: Iterable[Inference]) -> None:
+        self._inferences += inferences
 
-    def _read_chunk(self, inference: Inference, kv_cache: KVCache) -> Floats:
-        model, prompt, start = self._model, inference.prompt, kv_cache.length
-        row_seconds = self._rates.prompt_row(model.costs, start)
-        rows = int(np.clip(SLICE_SECONDS / max(row_seconds, 1e-9), _FEWEST_ROWS, _MOST_ROWS))
-        end = model.decoder.chunk_end(prompt, start, rows)
-        visual, parts = np.zeros(end - start, bool), []
-        for picture, slot in zip(inference.visuals, prompt.slots, strict=True):
-            first, last = np.searchsorted(slot, (start, end))
-            if first < last:
-                visual[slot[first:last] - start] = True
-                parts.append(self._features_of(picture)[:, first:last])
-        features = np.concatenate(parts, axis=1) if parts else None
-        num_logits = int(end == len(prompt.ids))
-        run = ForwardInput(
-            kv_cache,
-            prompt.ids[start:end],
-            prompt.positions[:, start:end],
-            num_logits,
-            visual,
-            features,
-        )
-        model.pause()
-        began = self._clock()
-        [logits] = model.decoder.forward([run])
-        self._rates.prompt.record(model.costs.prompt(start, end), self._clock() - began)
-        return logits
+    @property
+    def done(self) -> bool:
+        waiting = [*self._inferences, *([self._stage.inference] if self._stage else ())]
+        return self.job.cancelled or all(inference.cancelled for inference in waiting)
 
-    def _features_of(self, visual: Visual) -> Floats:
-        layout, digest, frames = visual
-        if digest not in self._features:
-            began = self._clock()
-            self._features[digest] = self._model.encode(frames, layout)
-            self._rates.tower.record(self._model.costs.tower(layout), self._clock() - began)
-            self._cache.keep(digest, self._features[digest])
-        return self._features[digest]
+    @property
+    def position(self) -> int:
+        return self._stage.kv_cache.length if self._stage else 0
 
-    def score(self, inference: Score, kv_cache: KVCache, logits: Floats) -> list[float]:
-        """Each continuation's logprob, with that of its ending."""
-        first, scores = log_softmax(logits[-1]), []
-        for start in range(0, len(inference.continuations), _SCORED_TOGETHER):
-            self._model.pause()
-            group = inference.continuations[start : start + _SCORED_TOGETHER]
-            inputs = [
-                ForwardInput(
-                    kv_cache.fork(kv_cache.length),
-                    np.array(ids),
-                    inference.prompt.positions_after(0, len(ids)),
-                    len(ids),
-                )
-                for ids in group
-            ]
-            for ids, rows in zip(group, self._model.decoder.forward(inputs), strict=True):
-                logprobs = log_softmax(rows)
-                inside = logprobs[np.arange(len(ids) - 1), ids[1:]].sum()
-                ending = np.logaddexp.reduce(logprobs[-1, inference.endings])
-                scores.append(float(first[ids[0]] + inside + ending))
-        return scores
+    @property
+    def is_encoding(self) -> bool:
+        """Whether the next step may go to the vision encoder, where no sequence can ride along."""
+        if self._stage is None:
+            return self.job.begun is None and bool(self._frames)
+        return self._next_visual() is not None
 
-    def predict(
-        self, inference: Predict, kv_cache: KVCache, logits: Floats, stops: Collection[int]
-    ) -> Predicted:
-        """A token at a time, as an answer is written."""
-        tokens: list[int] = []
-        rows = []
-        for step in range(inference.limit):
-            self._model.pause()
-            rows.append(log_softmax(logits[-1]))
-            tokens.append(inference.tokens[step] if inference.tokens else int(rows[-1].argmax()))
-            if not inference.tokens and tokens[-1] in stops:
-                break
-            run = ForwardInput(
-                kv_cache, np.array(tokens[-1:]), inference.prompt.positions_after(step, 1), 1
-            )
-            [logits] = self._model.decoder.forward([run])
-        return Predicted(tokens, np.stack(rows))
+    def resume(self) -> Encoding | None:
+        """Move on to what is next, and give the encoding if that comes before any forward pass."""
+        while self._inferences and (self._stage is None or self._stage.inference.cancelled):
+            self._drop_stage()
+            inference = self._inferences.popleft()
+            self._stage = PromptChunks(inference, self._model.decoder, self.own, self._shared)
+        if self._encoding is None and (visual := self._next_visual()):
+            self._encoding = Encoding(self._model.encode, self._frames[visual.digest], visual)
+        return self._encoding
+
+    def encoded(self, digest: bytes, features: Floats) -> None:
+        self._encoding = None
+        del self._frames[digest]
+        for caches in self.own, self._shared:
+            caches.encoder.insert(digest, features)
+
+    def next_inputs(self, token_budget: int) -> list[ForwardInput]:
+        assert self._stage
+        return self._stage.next_inputs(token_budget)
+
+    def advance(self, *logits: Floats) -> None:
+        assert self._stage
+        self._stage.advance(*logits)
+        if isinstance(chunks := self._stage, PromptChunks) and chunks.done:
+            self.job.events.put((chunks.inference, chunks.started))
+            self._stage = self._after_prompt(chunks.inference, chunks.kv_cache, *logits)
+        if isinstance(scoring := self._stage, LabelScoring | Prediction) and scoring.done:
+            self.job.events.put((scoring.inference, scoring.result()))
+            self._drop_stage()
+
+    def finish(self) -> list[Sequence]:
+        """Hand over the job's sequences all at once, so that they share every decode step."""
+        self._drop_stage()
+        self._inferences.clear()
+        sequences, self._sequences = self._sequences, []
+        return sequences
+
+    def release(self) -> None:
+        self.own.budget.clear()
+
+    def _after_prompt(
+        self, inference: Inference, kv_cache: KVCache, logits: Floats
+    ) -> Stage | None:
+        """The KV cache passes to the next stage, or to a new sequence."""
+        if isinstance(inference, Score):
+            return LabelScoring(inference, kv_cache, logits, self._model.decoder.batches)
+        if isinstance(inference, Predict):
+            return Prediction(inference, kv_cache, logits, self._special.stops)
+        assert isinstance(inference, Generate)
+        self._sequences.append(sequence := Sequence(self.job, inference, kv_cache, *self._special))
+        with ending_on_fault(sequence.end, "sampling"):
+            sequence.advance(logits)
+        return None
+
+    def _next_visual(self) -> Visual | None:
+        needed = self._stage.needed if isinstance(self._stage, PromptChunks) else ()
+        return next((visual for visual in needed if visual.digest not in self.own.encoder), None)
+
+    def _drop_stage(self) -> None:
+        if self._encoding:
+            self._encoding.cancel()
+        if self._stage:
+            self._stage.release()
+        self._stage = self._encoding = None

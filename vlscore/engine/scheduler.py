@@ -1,189 +1,150 @@
-"""The one thread that owns the model.
+"""Continuous batching with chunked prefill. It decides what runs, and touches no tensor.
 
-It reads one new job at a time. Reading stops often, at `_pause`, where every running answer takes
-its next steps together.
+Prefills run in order of arrival, but a short one passes those that have the patience for it.
+Running sequences ride along with every prefill chunk, and get decode steps of their own in between.
 """
 
-import queue
-import threading
-import time
-from collections.abc import Collection
-from weakref import WeakSet
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
-import torch
-
-from processing.errors import RequestError
-
-from ..kernels.matrix import Floats
-from .cost_model import Rates
-from .faults import log_fault
-from .jobs import Finished, Generate, Job, Predict, Score
-from .kv_cache.prefix import Cache
-from .machine import release_memory, use_threads
-from .model import Model
+from .jobs import Backlog
 from .prefill import Prefill
 from .sequence import Sequence
 
-_LONGEST_WAIT = 0.4  # seconds of reading after which running answers are due a step
-WRITING_SHARE = 0.5  # of the time just spent reading, how much they may then take
+# Each of these is a share of a prefill's time.
+DECODE_SHARE = 0.5  # for the sequences of older jobs
+_YOUNGER_DECODE_SHARE = 0.05  # for the sequences of jobs that passed it
+_PATIENCE = 0.25  # for the prefills that pass it
+_LONGEST_PAUSE = 3.0  # seconds, after which any sequence gets a decode step
 
 
-class _Abandoned(Exception):
-    """Nobody wants the prompt that is being read."""
+class Batch(NamedTuple):
+    """One forward pass, or one slice of the vision encoder."""
+
+    sequences: list[Sequence]
+    prefill: Prefill | None = None
+    token_budget: int = 0  # for the prefill's chunk
 
 
-class Engine:
-    def __init__(
-        self,
-        model: Model,
-        cache: Cache,
-        threads: int,
-        stops: Collection[int],
-        banned: Collection[int],
-    ) -> None:
-        self.model, self.cache, self.rates = model, cache, Rates()
-        self._threads, self._stops, self._banned = threads, stops, banned
-        self._waiting: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+class Runner(Protocol):
+    def token_budget(self, prefill: Prefill) -> int:
+        """How many tokens one forward pass may take."""
+
+    def run(self, batch: Batch) -> None:
+        """Advance everything in the batch. What fails is ended, and disturbs nothing else."""
+
+
+def _place(seconds: float, queue: list[Backlog]) -> int:
+    """Where a prefill of so many seconds joins the queue."""
+    place = len(queue)
+    while place and seconds <= min(queue[place - 1].patience, queue[place - 1].seconds):
+        place -= 1
+    return place
+
+
+def queue_seconds(seconds: float, backlogs: Iterable[Backlog]) -> float:
+    """The prefill that a new one of so many seconds would wait for."""
+    queue = sorted(backlogs, key=lambda backlog: backlog.place)
+    return sum(backlog.seconds for backlog in queue[: _place(seconds, queue)])
+
+
+@dataclass(eq=False)
+class _Waiting:
+    prefill: Prefill
+    predicted: float
+    patience: float
+    spent: float = 0.0
+    lent: float = 0.0  # to younger jobs' decode steps
+
+    def backlog(self, place: int) -> Backlog:
+        return Backlog(max(self.predicted - self.spent, self.predicted / 10), self.patience, place)
+
+
+class Scheduler:
+    def __init__(self, runner: Runner, clock: Callable[[], float]) -> None:
+        self._runner, self._clock = runner, clock
+        self._waiting: list[_Waiting] = []
         self._running: list[Sequence] = []
-        self._jobs: WeakSet[Job] = WeakSet()
-        self._lock = threading.Lock()
-        self._failure: RequestError | None = None
-        self._reading: Job | None = None
-        self._last_step = self._writing_seconds = 0.0
-        self._heartbeat = time.monotonic()
-        model.pause = self._pause
-        self.thread = threading.Thread(target=self._run, name="vlscore-engine", daemon=True)
-        self.thread.start()
-
-    def submit(self, job: Job) -> None:
-        with self._lock:
-            if self._failure:
-                raise self._failure
-            self._jobs.add(job)
-        self._waiting.put(job)
-
-    def is_healthy(self, patience: float) -> bool:
-        return self.thread.is_alive() and time.monotonic() - self._heartbeat < patience
+        self._decode_credit = 0.0  # seconds that prefill owes to older sequences
+        self._last_decode = clock()
 
     @property
-    def is_shut_down(self) -> bool:
-        return self._failure is not None
+    def is_idle(self) -> bool:
+        return not (self._waiting or self._running)
 
-    def shut_down(self, error: RequestError) -> None:
-        """Fail every job, now and from now on. This works even if the thread has died."""
-        with self._lock:
-            self._failure = error
-            for job in self._jobs:
-                job.fail(error)
-        self._waiting.put(None)
-
-    def _run(self) -> None:
-        use_threads(self._threads)
-        with torch.inference_mode():
-            while not self._failure:
-                self._heartbeat = time.monotonic()
-                self._take_next()
-                if self._running:
-                    self._step()
-                    if not self._running and self._waiting.empty():
-                        release_memory()
-
-    def _take_next(self) -> None:
-        try:
-            job = self._waiting.get(block=not self._running, timeout=0.5)
-        except queue.Empty:
+    def add(self, prefill: Prefill, seconds: float) -> None:
+        """Queue a prefill that is predicted to take so long."""
+        if queued := next((entry for entry in self._waiting if entry.prefill is prefill), None):
+            queued.predicted += seconds
             return
-        if job is None:
-            return
-        self._reading, job.begun = job, time.monotonic()
-        try:
-            ready = self._read(job)
-            self._running += ready
-        except _Abandoned:
-            pass
-        except RequestError as error:
-            job.fail(error)
-        except Exception as error:
-            log_fault("reading a prompt", error)
-            job.fail(RequestError.internal())
-        finally:
-            self._reading, job.read = None, True
-            for inference in job.inferences:
-                for visual in inference.visuals:
-                    visual.frames.clear()
+        queue = [entry.backlog(place) for place, entry in enumerate(self._waiting)]
+        place = _place(seconds, queue)
+        if prefill.job.begun is not None:  # an extension: the job has already had its wait
+            place = min(
+                place, sum(e.prefill.job.created < prefill.job.created for e in self._waiting)
+            )
+        for passed in self._waiting[place:]:
+            passed.patience -= seconds
+        ends = self._clock() + sum(ahead.seconds for ahead in queue[:place]) + seconds
+        patience = min(_PATIENCE * seconds, (prefill.job.deadline - ends) / 2)
+        self._waiting.insert(place, _Waiting(prefill, seconds, patience))
+        self._publish()
 
-    def _read(self, job: Job) -> list[Sequence]:
-        """The job's answers start together, so that they share every step."""
-        if not self._running:
-            self._last_step = time.monotonic()
-        prefill, ready = Prefill(job, self.model, self.cache, self.rates, self._reading_clock), []
-        for inference in job.inferences:
-            if inference.cancelled:
-                continue
-            kv_cache, logits, started = prefill.read(inference)
-            job.events.put((inference, started))
-            if isinstance(inference, Score):
-                job.events.put(
-                    (inference, Finished("stop", prefill.score(inference, kv_cache, logits)))
-                )
-            elif isinstance(inference, Predict):
-                job.events.put(
-                    (inference, prefill.predict(inference, kv_cache, logits, self._stops))
-                )
-            elif isinstance(inference, Generate):
-                ready.append(Sequence(job, inference, kv_cache, self._stops, self._banned))
-                self._advance(ready[-1], logits)
-        return ready
+    def step(self) -> None:
+        self._retire()
+        if not self.is_idle:
+            batch, began = self._schedule(), self._clock()
+            self._runner.run(batch)
+            self._postprocess(batch, self._clock() - began)
 
-    def _reading_clock(self) -> float:
-        return time.monotonic() - self._writing_seconds
+    def _schedule(self) -> Batch:
+        if not self._waiting or self._is_decode_due(self._waiting[0]):
+            return Batch(list(self._running))
+        prefill = self._waiting[0].prefill
+        riders = [] if prefill.is_encoding else list(self._running)
+        if prefill.job.begun is None:
+            prefill.job.begun = self._clock()
+        budget = self._runner.token_budget(prefill)
+        return Batch(riders, prefill, max(budget - len(riders), budget // 2))
 
-    def _pause(self) -> None:
-        self._heartbeat = began = time.monotonic()
-        if self._reading and all(inference.cancelled for inference in self._reading.inferences):
-            raise _Abandoned
-        if self._running and (waited := began - self._last_step) > _LONGEST_WAIT:
-            while self._running and time.monotonic() < began + min(waited, 2.0) * WRITING_SHARE:
-                self._step()
-            self._writing_seconds += time.monotonic() - began
+    def _is_decode_due(self, head: _Waiting) -> bool:
+        if self._has_older_sequences(head):
+            return self._decode_credit > 0
+        return bool(self._running) and (
+            head.lent < _YOUNGER_DECODE_SHARE * head.predicted
+            or self._clock() - self._last_decode > _LONGEST_PAUSE
+        )
 
-    def _step(self) -> None:
-        began, running = time.monotonic(), _unfinished(self._running)
-        if running and self.model.decoder.batches:
-            self._step_together(running)
+    def _has_older_sequences(self, head: _Waiting) -> bool:
+        return any(s.job.created <= head.prefill.job.created for s in self._running)
+
+    def _postprocess(self, batch: Batch, seconds: float) -> None:
+        if batch.sequences or not self._running:
+            self._last_decode = self._clock()
+        head = self._waiting[0] if self._waiting else None
+        if head and self._has_older_sequences(head):
+            earned = DECODE_SHARE * min(seconds, _LONGEST_PAUSE) if batch.prefill else -seconds
+            self._decode_credit = max(self._decode_credit + earned, -_LONGEST_PAUSE)
         else:
-            for sequence in running:
-                self._step_together([sequence])
-        self._running = _unfinished(running)
-        self._heartbeat = self._last_step = time.monotonic()
-        if len(running) == 1:
-            self.rates.step.record(1, self._last_step - began)
+            self._decode_credit = 0.0
+            if head and not batch.prefill:
+                head.lent += seconds
+        if head and batch.prefill:
+            head.spent += seconds
+        self._retire()
 
-    def _step_together(self, batch: list[Sequence]) -> None:
-        try:
-            results = self.model.decoder.forward([sequence.next_input() for sequence in batch])
-        except Exception as error:
-            if len(batch) == 1:
-                return _fail(batch[0], error)
-            for sequence in batch:  # to find the one at fault
-                self._step_together([sequence])
-        else:
-            for sequence, logits in zip(batch, results, strict=True):
-                self._advance(sequence, logits)
+    def _retire(self) -> None:
+        """Start the sequences of prefills that have ended, and free what nobody waits for."""
+        for entry in [entry for entry in self._waiting if entry.prefill.done]:
+            self._waiting.remove(entry)
+            self._running += entry.prefill.finish()
+            entry.prefill.job.backlog = Backlog(0.0, place=-1)
+        for sequence in [s for s in self._running if s.done or s.inference.cancelled]:
+            self._running.remove(sequence)
+            sequence.kv_cache.release()
+        self._publish()
 
-    def _advance(self, sequence: Sequence, logits: Floats) -> None:
-        try:
-            sequence.advance(logits)
-        except Exception as error:
-            _fail(sequence, error)
-
-
-def _unfinished(sequences: list[Sequence]) -> list[Sequence]:
-    return [
-        sequence for sequence in sequences if not (sequence.done or sequence.inference.cancelled)
-    ]
-
-
-def _fail(sequence: Sequence, error: Exception) -> None:
-    log_fault("writing an answer", error)
-    sequence.end(RequestError.internal())
+    def _publish(self) -> None:
+        for place, entry in enumerate(self._waiting):
+            entry.prefill.job.backlog = entry.backlog(place)

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..kernels.matrix import Floats
 from .jobs import Event, Finished, Generate, Job, Token
-from .runners.decoder import ForwardInput, KVCache
+from .kv_cache.base import KVCache
+from .runners.decoder import ForwardInput
 from .sampler import Sampler, likeliest, log_softmax
 
 _MOST_FORCED = 32  # tokens in one step, so that a long constant holds up no other answer

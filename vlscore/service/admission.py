@@ -11,13 +11,13 @@ from typing import Self
 
 from processing.errors import Notice, RequestError
 
-from ..engine.jobs import Job
-from ..engine.scheduler import WRITING_SHARE
+from ..engine.jobs import Backlog, Job
+from ..engine.scheduler import DECODE_SHARE, queue_seconds
 from .plan import Plan
 from .request import Request
 from .settings import MB
 
-_ROOM_TO_WRITE = 0.75  # of the time left, what reading may take before we shrink or stop queueing
+_PREFILL_SHARE = 0.75  # of the time left, what prefill may take before we shrink or stop queueing
 _SHRINK_STEP = 0.85
 _BODY_COPIES = 4  # as bytes, as text, as base64 and as a file
 
@@ -29,14 +29,12 @@ class Ticket:
     admission: "Admission"
     arrived: float
     memory: int
-    seconds: float = 0.0  # of the engine's time, to read it
+    seconds: float = 0.0  # of prefill, as predicted
     job: Job | None = None
 
-    def reading_left(self) -> float:
-        if self.job is None or self.job.begun is None:
-            return self.seconds
-        spent = (time.monotonic() - self.job.begun) / (1 + WRITING_SHARE)
-        return 0.0 if self.job.read else max(self.seconds - spent, self.seconds / 10)
+    @property
+    def backlog(self) -> Backlog:
+        return (self.job and self.job.backlog) or Backlog(self.seconds)
 
     def close(self) -> None:
         self.admission.leave(self)
@@ -81,7 +79,7 @@ class Admission:
         full = plan = plan_at(budgets[0])
 
         def is_roomy(budget: int) -> bool:
-            return self._delay(plan_at(budget)) <= _ROOM_TO_WRITE * (deadline - time.monotonic())
+            return self._delay(plan_at(budget)) <= _PREFILL_SHARE * (deadline - time.monotonic())
 
         if len(budgets) > 1 and not is_roomy(budgets[0]):
             plan = plan_at(budgets[bisect_left(budgets, True, hi=len(budgets) - 1, key=is_roomy)])
@@ -90,8 +88,8 @@ class Admission:
             if plan.seconds > left:
                 raise _too_short(plan, request)
             # A queue that filled the whole deadline would leave every answer in it cut short.
-            queued = any(other.reading_left() for other in self._tickets)
-            if delay > (_ROOM_TO_WRITE * left if queued else left):
+            queued = queue_seconds(plan.seconds, self._backlogs())
+            if delay > (_PREFILL_SHARE * left if queued else left):
                 raise _overloaded("has too much work queued to answer by the deadline")
             self._reserve(ticket, plan.memory(left))
             ticket.seconds = plan.seconds
@@ -103,12 +101,15 @@ class Admission:
             plan.media.notices.append(Notice("image_shrunk", message))
         return plan, delay
 
-    def _delay(self, plan: Plan) -> float:
-        """Seconds to the first token: the queue, the plan, and running answers' share of both."""
+    def _backlogs(self) -> list[Backlog]:
         with self._lock:
-            ahead = [ticket for ticket in self._tickets if ticket.seconds]
-        reading = plan.seconds + sum(ticket.reading_left() for ticket in ahead)
-        return reading * (1 + WRITING_SHARE) if ahead else reading
+            return [ticket.backlog for ticket in self._tickets if ticket.seconds]
+
+    def _delay(self, plan: Plan) -> float:
+        """Seconds to the first token: the queue, the prefill, and decode steps' share of both."""
+        backlogs = self._backlogs()
+        prefill = plan.seconds + queue_seconds(plan.seconds, backlogs)
+        return prefill * (1 + DECODE_SHARE) if backlogs else prefill
 
     def _reserve(self, ticket: Ticket, more: int) -> None:
         if (need := ticket.memory + more) > self._memory:

@@ -31,12 +31,13 @@ def predictions(
 ) -> tuple[list[int], Floats]:
     """Tokens, and the logprobs before each. Given a count, the model writes that many at most."""
     plan = service.planner(request)(request.max_image_tokens)
-    plan.media.decode(lambda: True)
     [inference] = plan.owners
     given, limit = ((), tokens) if isinstance(tokens, int) else (tokens, len(tokens))
     job = Job([Predict(inference.prompt, inference.visuals, list(given), limit)])
-    service.engine.submit(job)
-    while not isinstance(event := job.events.get()[1], Predicted):
-        if isinstance(event, RequestError):
-            raise event
+    service.engine.submit(job, plan.media.decode(lambda: True) or {})
+    while not isinstance(event := job.events.get()[1], Predicted | RequestError):
+        pass
+    job.cancel()
+    if isinstance(event, RequestError):
+        raise event
     return event.tokens, event.logprobs

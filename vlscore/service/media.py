@@ -12,7 +12,7 @@ from processing.pages import Pages, too_many_pictures
 from processing.picture import Picture
 from processing.video import Clip, open_clip
 
-from ..engine.jobs import Visual
+from ..engine.jobs import Frames, Visual
 from .request import ClipRow, PictureRow, Request
 from .settings import Settings
 
@@ -73,9 +73,7 @@ class Media:
                     f"tokens, which is more than the budget of {own} from `max_image_tokens`."
                 )
                 notices = [Notice("image_budget_exceeded", message)]
-            visuals.append(
-                Visual(layout, hashlib.sha256(digest + repr(layout).encode()).digest(), [])
-            )
+            visuals.append(Visual(layout, hashlib.sha256(digest + repr(layout).encode()).digest()))
         return Fitted(self.items, visuals, [*self.notices, *notices])
 
 
@@ -131,12 +129,13 @@ class Fitted(NamedTuple):
         areas = [visual.layout.size.area for visual in self.visuals]
         return max(work, default=0) + 16 * sum(n * a for n, a in zip(frames, areas, strict=True))
 
-    def decode(self, wanted: Callable[[], bool]) -> bool:
-        """Fill each visual's frames. Gives up, with False, once they are no longer `wanted`."""
-        for (_, source, _), (layout, _, frames) in zip(self.items, self.visuals, strict=True):
-            rendered = source.render(layout.size)
+    def decode(self, wanted: Callable[[], bool]) -> Frames | None:
+        """Every visual's pixels, or None once they are no longer `wanted`."""
+        frames: Frames = {}
+        for (_, source, _), (layout, digest) in zip(self.items, self.visuals, strict=True):
+            rendered, frames[digest] = source.render(layout.size), []
             for frame in rendered if isinstance(rendered, Iterator) else [rendered]:
-                frames.append(frame)
+                frames[digest].append(frame)
                 if not wanted():
-                    return False
-        return True
+                    return None
+        return frames

@@ -1,7 +1,7 @@
-"""What the scheduler needs from a decoder."""
+"""What the engine needs from a decoder."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -11,21 +11,7 @@ from plugins.base import Ids
 from plugins.prompt import Prompt
 
 from ...kernels.matrix import Floats
-
-
-class KVCache(Protocol):
-    """What a decoder remembers of one sequence."""
-
-    length: int
-
-    @property
-    def nbytes(self) -> int: ...
-
-    def usable(self, length: int) -> int:
-        """The longest start of at most `length` tokens that `fork` can give."""
-
-    def fork(self, length: int) -> Self:
-        """An independent state that holds this one's first `length` tokens."""
+from ..kv_cache.base import KVCache
 
 
 class ForwardInput(NamedTuple):
@@ -40,19 +26,20 @@ class ForwardInput(NamedTuple):
 
 
 class Decoder(Protocol):
-    batches: bool  # whether feeds share their work, and a failed call leaves every state as it was
-    token_bytes: int
+    # Whether inputs share one batch-invariant pass, which changes no KV cache if it fails.
+    batches: bool
+    token_bytes: int  # of KV cache
 
-    def start(self) -> KVCache: ...
+    def new_kv_cache(self) -> KVCache: ...
 
     def forward(self, inputs: Sequence[ForwardInput]) -> list[Floats]:
-        """Extend each state, and give each feed's logits as [read, vocabulary]."""
+        """Extend each input's KV cache, and give its logits as [token, vocabulary]."""
 
-    def chunk_end(self, prompt: Prompt, start: int, rows: int) -> int:
-        """Where to stop reading a prompt, given time for about `rows` tokens."""
+    def chunk_end(self, prompt: Prompt, start: int, token_budget: int) -> int:
+        """Where the prefill chunk that begins at `start` ends."""
 
-    def keep_at(self, prompt: Prompt) -> int:
-        """The chunk's end at which a state is worth keeping for other prompts."""
+    def prefix_end(self, prompt: Prompt) -> int:
+        """The chunk's end at which the KV cache goes to the prefix cache."""
 
 
 def position_ids(positions: Ids) -> torch.Tensor:

@@ -1,8 +1,7 @@
-"""The Llama-style decoder on our kernels. A token's logits have the same bits in any company."""
+"""The Llama-style decoder on our kernels: one compiled call for a whole batch, batch-invariant."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import numba
 import numpy as np
@@ -12,35 +11,14 @@ from numpy.typing import NDArray
 from plugins.prompt import Prompt
 
 from ...kernels import decoder as kernel
-from ...kernels.matrix import NO_NORM, Floats, Matrix, Norm, aligned_zeros, pad_columns, padded
+from ...kernels.matrix import NO_NORM, Floats, Matrix, Norm, pad_columns, padded
 from ...kernels.paged_kv import PAGE, Heads, head_bytes
 from ...kernels.spans import Span, split, supported, table
 from ...kernels.target import ROWS
+from ..kv_cache.pool import PagedKVCache, PagePool
 from ..loading.weights import Weights
 from .decoder import ForwardInput, position_ids
 from .vision import pack_cos_sin
-
-
-@dataclass
-class PagedKVCache:
-    """A full page never changes, so forks share it."""
-
-    length: int = 0
-    pages: list[NDArray[np.int8]] = field(default_factory=list)
-
-    @property
-    def nbytes(self) -> int:
-        return sum(page.nbytes for page in self.pages)
-
-    def usable(self, length: int) -> int:
-        return min(length, self.length)
-
-    def fork(self, length: int) -> Self:
-        pages = self.pages[: length // PAGE]
-        if length % PAGE:
-            pages.append(aligned_zeros(self.pages[0].nbytes))
-            pages[-1][:] = self.pages[length // PAGE]
-        return type(self)(length, pages)
 
 
 def _heads(decoder: Any) -> Heads:
@@ -95,19 +73,19 @@ class FusedDecoder:
             config.intermediate_size,
             heads,
         )
-        self._page_bytes = len(self._layers) * heads.num_kv_heads * head_bytes(heads.head_dim)
-        self.token_bytes = self._page_bytes // PAGE
+        self.pool = PagePool(len(self._layers) * heads.num_kv_heads * head_bytes(heads.head_dim))
+        self.token_bytes = self.pool.page_bytes // PAGE
 
-    def start(self) -> PagedKVCache:
-        return PagedKVCache()
+    def new_kv_cache(self) -> PagedKVCache:
+        return PagedKVCache(self.pool)
 
-    def chunk_end(self, prompt: Prompt, start: int, rows: int) -> int:
+    def chunk_end(self, prompt: Prompt, start: int, token_budget: int) -> int:
         """Equal chunks of whole tiles: a short last one would read every weight for little."""
         left = len(prompt.ids) - start
-        chunks = -(-left // rows)
+        chunks = -(-left // token_budget)
         return start + min(left, padded(-(-left // chunks), ROWS))
 
-    def keep_at(self, prompt: Prompt) -> int:
+    def prefix_end(self, prompt: Prompt) -> int:
         return len(prompt.ids)
 
     def forward(self, inputs: Sequence[ForwardInput]) -> list[Floats]:
@@ -131,8 +109,7 @@ class FusedDecoder:
         row = 0
         for kv_cache, ids, _, num_logits, visual, features in inputs:
             end, length = row + len(ids), kv_cache.length + len(ids)
-            while len(kv_cache.pages) * PAGE < length:
-                kv_cache.pages.append(aligned_zeros(self._page_bytes))
+            kv_cache.reserve(len(ids))
             if visual is not None and features is not None:
                 rows, width = row + np.flatnonzero(visual), features.shape[-1]
                 hidden[rows, :width], deepstack[:, rows, :width] = features[0], features[1:]
@@ -146,7 +123,7 @@ class FusedDecoder:
                 len(logit_rows),
             )
             logit_rows += range(end - num_logits, end)
-            pages += [page.ctypes.data for page in kv_cache.pages]
+            pages += [page.data.ctypes.data for page in kv_cache.pages]
             row = end
         cos_sin = self._cos_sin(np.concatenate([run.positions for run in inputs], axis=1))
         addresses, read = np.array(pages, np.int64), np.array(logit_rows, np.int64)

@@ -1,12 +1,12 @@
 """Transformers' own decoder, for `float32` and for the families that are not fused.
 
-Torch's results depend on the shape of a batch. So sequences run one at a time, and a prompt is cut
-at places that depend on the prompt alone: an answer is then the same in any company.
+Torch's kernels are not batch-invariant. So sequences run one at a time, and a prefill's chunks
+depend on the prompt alone: an answer then does not depend on what else runs.
 """
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from plugins.base import Chunk, Plugin
 from plugins.prompt import Prompt
 
 from ...kernels.matrix import Floats
+from ..kv_cache.base import Blocks
 from .decoder import ForwardInput, position_ids
 
 _CHUNK = 128
@@ -29,24 +30,33 @@ def _tensor_bytes(value: Any) -> int:
     return sum(map(_tensor_bytes, items))
 
 
-@dataclass
+@dataclass(eq=False)
 class StockKVCache:
-    """Recurrent state and sliding windows cannot be cropped, so this forks only whole."""
+    """Recurrent state and sliding windows cannot be truncated, so this forks only whole."""
 
     cache: Any
     length: int = 0
+    is_shared: bool = False
 
-    @property
-    def nbytes(self) -> int:
-        return _tensor_bytes([vars(layer) for layer in self.cache.layers])
+    def blocks(self) -> Blocks:
+        return {id(self.cache): _tensor_bytes([vars(layer) for layer in self.cache.layers])}
 
     def usable(self, length: int) -> int:
         return self.length if self.length <= length else 0
 
     def fork(self, length: int) -> Self:
         if length != self.length:
-            raise ValueError("this state cannot be cropped")
-        return type(self)(copy.deepcopy(self.cache), length)
+            raise ValueError("this KV cache cannot be truncated")
+        self.is_shared = True
+        return replace(self)
+
+    def writable(self) -> Any:
+        if self.is_shared:
+            self.cache, self.is_shared = copy.deepcopy(self.cache), False
+        return self.cache
+
+    def release(self) -> None:
+        self.cache = None
 
 
 class StockDecoder:
@@ -59,17 +69,17 @@ class StockDecoder:
         key_widths = [layer.out_features for name, layer in modules if name.endswith(".k_proj")]
         self.token_bytes = 2 * 4 * sum(key_widths)
 
-    def start(self) -> StockKVCache:
+    def new_kv_cache(self) -> StockKVCache:
         return StockKVCache(DynamicCache(config=self._config))
 
-    def chunk_end(self, prompt: Prompt, start: int, rows: int) -> int:
+    def chunk_end(self, prompt: Prompt, start: int, token_budget: int) -> int:
         ends = [int(slot[-1]) + 1 for slot in prompt.slots if slot[-1] >= start]
         end = min(start + _CHUNK, len(prompt.ids), *ends)
         if self._plugin.reads_pictures_whole and ends and prompt.slots[-len(ends)][0] < end:
             return ends[0]
         return end
 
-    def keep_at(self, prompt: Prompt) -> int:
+    def prefix_end(self, prompt: Prompt) -> int:
         if prompt.slots:
             return int(prompt.slots[-1][-1]) + 1
         return (len(prompt.ids) - 1) // _CHUNK * _CHUNK
@@ -85,7 +95,7 @@ class StockDecoder:
             torch.from_numpy(visual)[None],
             None if run.features is None else torch.from_numpy(run.features),
         )
-        hidden = self._plugin.run_decoder(self._model, chunk, run.kv_cache.cache)[0]
+        hidden = self._plugin.run_decoder(self._model, chunk, run.kv_cache.writable())[0]
         run.kv_cache.length += len(run.ids)
         logits = self._model.lm_head(hidden[len(hidden) - run.num_logits :])
         return self._plugin.finish_logits(logits).numpy()

@@ -1,20 +1,58 @@
-"""A tower block with its norms, bias, activation and residuals fused into the kernels."""
+"""The vision encoder: its fused block, and a run of it that can be suspended and resumed."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
+from greenlet import getcurrent, greenlet
+from PIL import Image
 
-from plugins.base import BlockNames
+from plugins.base import BlockNames, Layout
 
-from ...kernels.matrix import pad_columns
+from ...kernels.matrix import Floats, pad_columns
 from ...kernels.paged_kv import Heads
 from ...kernels.quantize import GELU, LAYER_NORM
 from ...kernels.spans import self_attention, supported
+from ..jobs import Visual
 from ..loading.weights import Weights
 
 _MLP_ROWS = 384  # so that the wide activations stay in the cache
+
+
+class _Coroutine(greenlet):
+    """Transformers' own loop calls the blocks, so only a stack of its own can suspend it."""
+
+
+def yield_point(*_: Any) -> None:
+    """Where an `Encoding` may be suspended. It also serves as a module's forward pre-hook."""
+    if isinstance(current := getcurrent(), _Coroutine) and current.parent:
+        current.parent.switch(None)
+
+
+class Encoding:
+    """One picture's or clip's way through the vision encoder."""
+
+    def __init__(
+        self,
+        encode: Callable[[list[Image.Image], Layout], Floats],
+        frames: list[Image.Image],
+        visual: Visual,
+    ) -> None:
+        self.visual, self.seconds = visual, 0.0
+        self._coroutine = _Coroutine(lambda: encode(frames, visual.layout))
+
+    def resume(self, seconds: float) -> Floats | None:
+        """Run for about so long, and give the features if it has ended."""
+        until = time.monotonic() + seconds
+        features: Floats | None = self._coroutine.switch()
+        while features is None and time.monotonic() < until:
+            features = self._coroutine.switch()
+        return features
+
+    def cancel(self) -> None:
+        self._coroutine.throw()
 
 
 def heads_of(block: Any, names: BlockNames) -> Heads:
@@ -28,12 +66,10 @@ def can_fuse(block: Any, names: BlockNames, activation: str) -> bool:
 
 
 class FusedBlock:
-    """Stands in for a block's `forward`. Each picture of the batch attends to all of itself."""
+    """Stands in for a block's `forward`, with its norms, GELU and residuals fused into matmuls."""
 
-    def __init__(
-        self, block: Any, path: str, names: BlockNames, weights: Weights, pause: Callable[[], None]
-    ) -> None:
-        self.heads, self.pause = heads_of(block, names), pause
+    def __init__(self, block: Any, path: str, names: BlockNames, weights: Weights) -> None:
+        self.heads = heads_of(block, names)
         self.attention_norm, self.mlp_norm = (
             weights.norm(f"{path}.{name}", block.get_submodule(name).eps)
             for name in (names.attention_norm, names.mlp_norm)
@@ -52,10 +88,10 @@ class FusedBlock:
         qkv = self.qkv.apply(hidden, LAYER_NORM, self.attention_norm)
         lengths = [length] * (len(hidden) // length)
         self.output.apply(
-            self_attention(qkv, self.heads, lengths, cos_sin, self.pause), add_to=hidden
+            self_attention(qkv, self.heads, lengths, cos_sin, yield_point), add_to=hidden
         )
         for start in range(0, len(hidden), _MLP_ROWS):
-            self.pause()
+            yield_point()
             rows = hidden[start : start + _MLP_ROWS]
             self.down.apply(self.up.apply(rows, LAYER_NORM, self.mlp_norm), GELU, add_to=rows)
         return torch.from_numpy(hidden)[:, :width].contiguous().view(hidden_states.shape)
