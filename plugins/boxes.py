@@ -37,9 +37,10 @@ class BoxFormat:
     }
 
     def request(self, target: str) -> str:
+        """The wording of Qwen3-VL's own evaluation on ODinW."""
         return (
-            f"Locate every instance of the following in the image: {target}. Report bbox "
-            'coordinates in JSON format, as a list of {"bbox_2d": [x1, y1, x2, y2], "label": ...}.'
+            f"Locate every instance that belongs to the following categories: '{target}'. "
+            "Report bbox coordinates in JSON format."
         )
 
     def find(self, text: str, seen: Size) -> list[Found]:

@@ -184,7 +184,8 @@ def test_forced_tokens_go_through_together_and_keys_are_declared_ones(score):
     with counting_work(score) as (_, calls):
         reply = score(prompt="Go", schema=schema)
     assert list(reply["data"]) == [key]
-    assert len(calls) <= 6 < 15 < reply["usage"]["completion_tokens"]
+    key_tokens = len(score.service.text_processor.encode(key))
+    assert max(call[0] for call in calls[1:]) >= key_tokens - 1 > 10
     hidden = score(prompt="Go", schema=schema, show_schema=False)
     assert (
         hidden["usage"]["prompt_tokens"]

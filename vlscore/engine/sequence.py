@@ -1,4 +1,4 @@
-"""One answer as it is written, a step at a time."""
+"""One answer as it is decoded, a step at a time."""
 
 from collections.abc import Collection
 
@@ -10,6 +10,7 @@ from .kv_cache.base import KVCache
 from .runners.decoder import ForwardInput
 from .sampler import Sampler, likeliest, log_softmax
 
+GRAMMAR_FAILED = Finished("grammar")  # it met a limit, or a dead end
 _MOST_FORCED = 32  # tokens in one step, so that a long constant holds up no other answer
 
 
@@ -37,7 +38,7 @@ class Sequence:
         return ForwardInput(self.kv_cache, np.array(self._pending), positions, num_logits)
 
     def advance(self, logits: Floats) -> None:
-        """Take the logits of the last feed, or of the prompt's end, and choose what comes next."""
+        """Take the logits of the last input, or of the prompt's end, and choose what comes next."""
         for number, token in enumerate(self._pending[1:]):
             self._report(token, logits[min(number, len(logits) - 1)])
         if self._at_an_end():
@@ -47,7 +48,7 @@ class Sequence:
             bits = np.frombuffer(matcher.compute_bitmask(), np.uint8)
             allowed = np.unpackbits(bits, count=logits.shape[1], bitorder="little").view(bool)
             if matcher.is_error():
-                return self.end(Finished("length"))
+                return self.end(GRAMMAR_FAILED)
         token = self._sampler.choose(logits[-1], allowed)
         if token in self._stops and (not matcher or matcher.is_accepting()):
             return self.end(Finished("stop"))
@@ -67,7 +68,7 @@ class Sequence:
     def _at_an_end(self) -> bool:
         matcher = self.inference.matcher
         if matcher and matcher.is_stopped():
-            self.end(Finished("length" if matcher.is_error() else "stop"))
+            self.end(GRAMMAR_FAILED if matcher.is_error() else Finished("stop"))
         elif self._count >= self.inference.max_tokens:
             self.end(Finished("length"))
         return self.done

@@ -1,102 +1,191 @@
-"""A JSON Schema as a grammar should enforce it: declared keys only, and regular patterns only."""
+"""A standard schema as a grammar should enforce it.
+
+It is narrowed to declared keys, and rewritten where llguidance lacks a keyword or would mask a
+valid spelling. What is dropped on the way is still checked after the answer.
+"""
 
 import math
 import re
 import time
+from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
 
 import regex
 
 from processing.errors import quoted
 
-from ..engine.grammar import enforces_pattern
+from ..engine.grammar import compiles
+from .number_bounds import with_safe_bounds
+from .schema_dialects import COMBINED, TOO_COMPLEX, SchemaFault, definition
 
-_ONE = ("items", "additionalItems", "additionalProperties", "contains", "propertyNames", "not")
-_NAMED = ("properties", "patternProperties", "$defs", "definitions")
-_COMBINED = ("allOf", "anyOf", "oneOf")
+_ONE = ("items", "additionalProperties", "contains", "propertyNames", "not")
+_NAMED = ("properties", "patternProperties", "$defs")
+_IN_PLACE = ("if", "then", "else")
+_IMPLIED_TYPES = {"properties": "object", "items": "array", "prefixItems": "array"}
 _LONGEST_SECONDS = 2.0
 _MOST_REPEATS = 200_000  # `regex` writes each one out, in memory
-_TOO_COMPLEX = "is too complex, or refers to itself in a circle. Simplify it"
+_MOST_CONDITIONS = 4  # of one object: each doubles its grammar
+
+_PRINTED_DATE = r"^[^\x00-\x1f]{1,40}$"
+_BESIDE_DIGITS = r"[^0-9\x00-\x1f]{0,5}"  # a currency, a sign or brackets
+_PRINTED_AMOUNT = f"^{_BESIDE_DIGITS}[0-9][0-9.,' \u2019\u00a0\u202f]{{0,24}}{_BESIDE_DIGITS}$"
 
 
-class SchemaFault(Exception):
-    """The message follows the schema's name in a sentence."""
-
-
-def enforceable(schema: dict[str, Any]) -> Any:
+def enforceable(schema: dict[str, Any], as_printed: bool = False) -> Any:
     try:
-        return _Rewriter(schema).rewrite(schema, whole=True)
+        return _Rewriter(schema, as_printed).rewrite(schema, whole=True)
     except RecursionError:
-        raise SchemaFault(_TOO_COMPLEX) from None
+        raise SchemaFault(TOO_COMPLEX) from None
 
 
 class _Rewriter:
-    def __init__(self, root: dict[str, Any]) -> None:
-        self._root, self._give_up = root, time.monotonic() + _LONGEST_SECONDS
+    def __init__(self, root: dict[str, Any], as_printed: bool) -> None:
+        self._root, self._as_printed = root, as_printed
+        self._give_up = time.thread_time() + _LONGEST_SECONDS
 
     def rewrite(self, schema: Any, whole: bool) -> Any:
         """A schema is not `whole` if it is part of an intersection, and declares only some keys."""
         if not isinstance(schema, dict):
             return schema
-        if time.monotonic() > self._give_up:
-            raise SchemaFault(_TOO_COMPLEX)
-        if not str(schema.get("$ref", "#")).startswith("#"):
-            raise SchemaFault("has a `$ref` outside itself, and the service fetches nothing")
-        joins = len(schema.get("allOf", ())) > 1 or (
-            "properties" in schema and any(key in schema for key in ("$ref", *_COMBINED))
+        if time.thread_time() > self._give_up:
+            raise SchemaFault(TOO_COMPLEX)
+        copy = self._with_named_keys(schema)
+        if whole:
+            copy = self._with_branches(_with_type(copy))
+        joins = len(copy.get("allOf", ())) > 1 or (
+            "properties" in copy and any(key in copy for key in ("$ref", *COMBINED))
         )
-        copy, parts_are_whole = dict(schema), whole and not joins
+        parts_are_whole = whole and not joins
         if "$ref" in copy and not parts_are_whole:  # a copy, since the definition will be closed
-            copy["allOf"] = [self._resolve(copy.pop("$ref")), *copy.get("allOf", ())]
+            copy["allOf"] = [definition(self._root, copy.pop("$ref")), *copy.get("allOf", ())]
         for key, value in copy.items():
-            if key in (*_COMBINED, "prefixItems", "items") and isinstance(value, list):
-                copy[key] = [
-                    self.rewrite(v, parts_are_whole or key not in _COMBINED) for v in value
-                ]
-            elif key in _NAMED and isinstance(value, dict):
+            if key in (*COMBINED, "prefixItems"):
+                copy[key] = [self.rewrite(v, parts_are_whole or key not in COMBINED) for v in value]
+            elif key in _NAMED:
                 copy[key] = {name: self.rewrite(part, True) for name, part in value.items()}
-            elif key in _ONE:
-                copy[key] = self.rewrite(value, True)
+            elif key == "dependentSchemas":
+                copy[key] = {name: self.rewrite(part, False) for name, part in value.items()}
+            elif key in (*_ONE, *_IN_PLACE):
+                copy[key] = self.rewrite(value, key in _ONE)
         for pattern in copy.get("patternProperties", ()):
             _check_pattern(pattern)
-        if "pattern" in copy and not enforces_pattern(_check_pattern(str(copy["pattern"]))):
+        if "pattern" in copy and not _is_regular(copy["pattern"]):
             del copy["pattern"]
-        return _closed(copy) if whole and (joins or "properties" in copy) else copy
+        if whole and (joins or "properties" in copy):
+            return _closed(copy)
+        return _or_printed(copy) if self._as_printed else with_safe_bounds(copy)
 
-    def _resolve(self, reference: str) -> Any:
-        target: Any = self._root
-        try:
-            for step in unquote(reference).split("/")[1:]:
-                step = step.replace("~1", "/").replace("~0", "~")
-                target = target[int(step) if isinstance(target, list) else step]
-        except (LookupError, TypeError, ValueError):
-            raise SchemaFault("has a `$ref` that leads nowhere") from None
-        return target
+    def _values(self, schema: Any) -> list[Any] | None:
+        """Every value that `schema` allows, where it lists them."""
+        if not isinstance(schema, dict):
+            return None
+        if "$ref" in schema:
+            return self._values(definition(self._root, schema["$ref"]))
+        if "const" in schema:
+            return [schema["const"]]
+        return schema.get("enum", [True, False] if schema.get("type") == "boolean" else None)
+
+    def _with_named_keys(self, schema: dict[str, Any]) -> dict[str, Any]:
+        """A copy, with a map's `propertyNames` said in keywords that llguidance has."""
+        names, value = schema.get("propertyNames"), schema.get("additionalProperties", True)
+        if not isinstance(names, dict) or "patternProperties" in schema:
+            return dict(schema)
+        own, closed = schema.get("properties", {}), schema | {"additionalProperties": False}
+        if listed := self._values(names):
+            keys = [key for key in listed if isinstance(key, str)]
+            return closed | {"properties": {key: own.get(key, value) for key in keys}}
+        if not own and "pattern" in names and _is_regular(names["pattern"]):
+            return closed | {"patternProperties": {names["pattern"]: value}}
+        return dict(schema)
+
+    def _with_branches(self, schema: dict[str, Any]) -> dict[str, Any]:
+        """With each `if` as a choice between its two branches."""
+        parts = [schema, *schema.get("allOf", ())]
+        conditions = [part for part in parts if isinstance(part, dict) and "if" in part]
+        if not conditions or len(conditions) > _MOST_CONDITIONS or "properties" not in schema:
+            return schema
+        choices = [
+            {
+                "anyOf": [
+                    {"allOf": [part["if"], part.get("then", True)]},
+                    {"allOf": [self._failing(part["if"], schema), part.get("else", True)]},
+                ]
+            }
+            for part in conditions
+        ]
+        return schema | {"allOf": [*schema.get("allOf", ()), *choices]}
+
+    def _failing(self, condition: Any, parent: dict[str, Any]) -> Any:
+        """A schema that every object of `parent`'s which fails `condition` fits."""
+        if not isinstance(condition, dict) or condition.keys() - {"properties", "required", "type"}:
+            return True
+        tested = condition.get("properties", {})
+        if not tested or set(condition.get("required", ())) - tested.keys():
+            return True
+        ways = []
+        for key, test in tested.items():
+            passing, possible = self._values(test), self._values(parent["properties"].get(key))
+            if passing is None or possible is None or test.keys() - {"const", "enum", "type"}:
+                return True
+            others = [value for value in possible if value not in passing]
+            ways.append({"properties": {key: {"enum": others} if others else False}})
+        return {"anyOf": ways}
 
 
-def _declared(schema: Any) -> list[str]:
+def _with_type(schema: dict[str, Any]) -> dict[str, Any]:
+    """`properties` with no `type` allows any number too, which nobody means."""
+    implied = [kind for keyword, kind in _IMPLIED_TYPES.items() if keyword in schema]
+    implied += ["string"] * (schema.get("format") == "date")
+    return {"type": implied[0]} | schema if implied else schema
+
+
+def _or_printed(schema: dict[str, Any]) -> dict[str, Any]:
+    """A date or an amount may be copied as the document prints it, to be converted later."""
+    types = [] if schema.keys() & {"enum", "const", "pattern"} else schema.get("type", [])
+    types = [types] if isinstance(types, str) else types
+    if schema.get("format") == "date" and "string" in types:
+        return {"type": types, "pattern": _PRINTED_DATE}
+    if "number" in types and "string" not in types:
+        return {"anyOf": [with_safe_bounds(schema), {"type": "string", "pattern": _PRINTED_AMOUNT}]}
+    return with_safe_bounds(schema)
+
+
+def _declared(schema: Any, conditional: bool = False) -> Iterator[tuple[str, Any]]:
+    """Each key that `schema` names. One under a condition comes with its schema there."""
     if not isinstance(schema, dict):
-        return []
-    inner = [name for key in _COMBINED for part in schema.get(key, ()) for name in _declared(part)]
-    required = schema.get("required")
-    return [
-        *schema.get("properties", ()),
-        *inner,
-        *(required if isinstance(required, list) else ()),
-    ]
+        return
+    for name, part in schema.get("properties", {}).items():
+        yield name, part if conditional else {}
+    for keyword in COMBINED:
+        for part in schema.get(keyword, ()):
+            yield from _declared(part, conditional)
+    for part in (
+        schema.get("then"),
+        schema.get("else"),
+        *schema.get("dependentSchemas", {}).values(),
+    ):
+        yield from _declared(part, conditional=True)
+    for names in schema.get("required", ()), *schema.get("dependentRequired", {}).values():
+        yield from ((name, {}) for name in names)
 
 
 def _closed(schema: dict[str, Any]) -> dict[str, Any]:
-    own, names = schema.get("properties", {}), _declared(schema)
-    if names:
+    found: dict[str, list[Any]] = {}
+    for name, part in _declared(schema):
+        found.setdefault(name, []).extend([part] if part else [])
+    if found:
         may_close = schema.get("additionalProperties", True) is True
     else:  # a map has no keys to declare, and an intersection need not be of objects
         may_close = "properties" in schema and "additionalProperties" not in schema
     if not may_close:
         return schema
-    properties = {name: own.get(name, {}) for name in names}
+    properties = {name: {"anyOf": parts} if parts else {} for name, parts in found.items()}
+    properties |= schema.get("properties", {})
     return schema | {"properties": properties, "additionalProperties": False}
+
+
+def _is_regular(pattern: str) -> bool:
+    return compiles({"type": "string", "pattern": _check_pattern(pattern)})
 
 
 def _check_pattern(pattern: str) -> str:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from plugins.markup import Markers
 
+from .fence import Unfencer
 from .request import Delta, Logprob, ToolCall
 
 Channel = Literal["reasoning", "content", "call", "stopped"]
@@ -23,7 +24,9 @@ class OutputParser:
         in_reasoning: bool = False,
         calls: Markers | None = None,
         parse_call: Callable[[str], ToolCall | None] = lambda text: None,
+        unfencer: Unfencer | None = None,
     ) -> None:
+        self._unfencer = unfencer
         self._stops, self._thinking, self._calls, self._parse_call = (
             stops,
             thinking,
@@ -39,6 +42,10 @@ class OutputParser:
         self._tokens: deque[tuple[int, Logprob]] = deque()  # not yet released, with their ends
 
     def add(self, token: Logprob) -> list[Delta]:
+        if self._unfencer and self._is_content(token.piece):
+            if not (piece := self._unfencer.strip(token.piece)):
+                return []
+            token = token._replace(piece=piece)
         self._held += self._decoder.decode(token.piece)
         self._tokens.append((self._passed + len(self._held), token))
         return list(self._release(final=False))
@@ -46,6 +53,11 @@ class OutputParser:
     def finish(self) -> list[Delta]:
         self._held += self._decoder.decode(b"", final=True)
         return list(self._release(final=True))
+
+    def _is_content(self, piece: bytes) -> bool:
+        """Under a JSON grammar, where only a marker can begin with `<`."""
+        start = (self.content[:1] or self._held).encode() + piece
+        return self.channel == "content" and not start.lstrip().startswith(b"<")
 
     def _watched(self) -> dict[str, Channel]:
         """The strings that end the present channel, and what follows each."""

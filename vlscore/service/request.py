@@ -1,6 +1,6 @@
 """The one internal request that every dialect becomes, and the answers that come back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -48,6 +48,7 @@ class Tools(NamedTuple):
     choice: Literal["auto", "none", "required"] = "auto"
     only: str | None = None  # the one that must be called
     parallel: bool = True
+    allowed: Collection[str] | None = None  # those that may be called, if not all
 
 
 @dataclass(frozen=True)

@@ -4,97 +4,143 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-import regex
-from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
-from referencing import Registry
 
 from processing.errors import RequestError, quoted
 
-from .enforceable import SchemaFault, enforceable
+from .enforceable import enforceable
+from .schema_dialects import (
+    COMBINED,
+    TYPES,
+    SchemaFault,
+    check_references,
+    definition,
+    standard,
+    unwrapped,
+)
+from .validation import first_fault
 
-_PATTERN_SECONDS = 0.2
-
-
-def _matches(pattern: str, text: str) -> bool:
-    """Python's `re` could backtrack for hours, and would hold every other thread up meanwhile."""
-    return regex.search(pattern, text, timeout=_PATTERN_SECONDS, concurrent=True) is not None
-
-
-def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not _matches(pattern, value):
-        yield ValidationError("no match")
-
-
-def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[Any]:
-    for key in value if isinstance(value, dict) else ():
-        for pattern in patterns:
-            if _matches(pattern, key):
-                yield from validator.descend(value[key], patterns[pattern], path=key)
-
-
-def _additional_properties(validator: Any, rule: Any, value: Any, schema: Any) -> Iterator[Any]:
-    for key in value if isinstance(value, dict) else ():
-        patterns = schema.get("patternProperties", ())
-        if key not in schema.get("properties", ()) and not any(_matches(p, key) for p in patterns):
-            yield from validator.descend(value[key], rule, path=key)
+_META_SCHEMA = Draft202012Validator(Draft202012Validator.META_SCHEMA)
+_OPTIONS = {"lenient": True, "coerce_one_of": True, "json_allow_general_unicode_escapes": True}
+# One gap between any two lexemes. It is bounded, so that a model cannot write blanks for ever.
+_ANY_LAYOUT = {"whitespace_pattern": r" | ?\n{1,2}( {0,40}|\t{1,10})"}
+_ONE_LINE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
 def check_size(value: Any, param: str, max_kb: float) -> None:
-    if len(_compact(value).encode(errors="replace")) > max_kb * 1024:
+    compact = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    if len(compact.encode(errors="replace")) > max_kb * 1024:
         raise RequestError("too_large", f"`{param}` is over {max_kb:g} KB. Shorten it.", param)
-
-
-def _compact(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 class Schema:
     def __init__(self, schema: dict[str, Any], param: str, max_kb: float) -> None:
         self.param = param
-        self.shown = _compact(schema)
         check_size(schema, param, max_kb)
-        draft: Any = Draft202012Validator
-        if isinstance(schema.get("$schema"), str):
-            draft = validators.validator_for(schema, default=draft)
-        if fault := best_match(draft(draft.META_SCHEMA).iter_errors(schema)):
-            raise self.invalid(f"is not a valid JSON Schema at {quoted(fault.json_path, 200)}")
-        bounded = {
-            "pattern": _pattern,
-            "patternProperties": _pattern_properties,
-            "additionalProperties": _additional_properties,
-        }
-        # The empty registry keeps a reference from ever being fetched.
-        self._validator = validators.extend(draft, bounded)(
-            {key: value for key, value in schema.items() if key != "$schema"},
-            registry=Registry(),
-            format_checker=FormatChecker(("date", "uuid", "ipv4", "ipv6", "email")),
-        )
+        self.given = unwrapped(schema)
         try:
-            self._enforced = enforceable(schema)
+            self.root = standard(self.given)
+            if fault := best_match(_META_SCHEMA.iter_errors(self.root)):
+                raise SchemaFault(f"is not a valid JSON Schema at {quoted(fault.json_path, 200)}")
+            check_references(self.root)
+            self._enforced = enforceable(self.root)
         except SchemaFault as error:
             raise self.invalid(str(error)) from None
 
     def invalid(self, fault: str) -> RequestError:
         return RequestError("invalid_schema", f"`{self.param}` {fault}.", self.param)
 
-    def lark(self, spaced: bool = False) -> str:
-        """The body of a rule in llguidance's Lark, for compact JSON unless `spaced`."""
-        options = {"lenient": True, "coerce_one_of": True, "whitespace_flexible": False}
-        gaps = {"item_separator": ", ", "key_separator": ": "} if spaced else {}
-        return "%json " + json.dumps(self._enforced | {"x-guidance": options | gaps})
+    def lark(self, spaced: bool = False, part: Any = None, as_printed: bool = False) -> str:
+        """The body of a rule in llguidance's Lark, for the schema or for a `part` of it.
+
+        The JSON has any usual layout or, if `spaced`, that of `json.dumps`. `as_printed` lets
+        dates and amounts be strings in any form.
+        """
+        enforced = self._enforced
+        if part is not None or as_printed:
+            top = self.root if part is None else {"allOf": [part]}
+            try:
+                enforced = enforceable(top | {"$defs": self.root.get("$defs", {})}, as_printed)
+            except SchemaFault as error:
+                raise self.invalid(str(error)) from None
+        options = _OPTIONS | (_ONE_LINE if spaced else _ANY_LAYOUT)
+        return "%json " + json.dumps(enforced | {"x-guidance": options})
 
     def read(self, text: str) -> tuple[Any, str | None]:
         """The value that `text` holds, or None and what is wrong with it."""
         try:
             value = json.loads(text)
-            json.dumps(value, allow_nan=False)  # 1e999 parses, to infinity
         except (ValueError, RecursionError):
             return None, "is not whole JSON"
+        return (None, fault) if (fault := self.fault(value)) else (value, None)
+
+    def fault(self, value: Any, part: Any = None) -> str | None:
+        """What is wrong with `value` under the schema, or under a `part` of it."""
         try:
-            fault = next(self._validator.iter_errors(value), None)
-        except Exception:  # a reference that leads nowhere or in circles, or a slow pattern
-            return None, "could not be checked against the schema"
-        if fault:
-            return None, f"breaks `{fault.validator}` at {quoted(fault.json_path, 200)}"
-        return value, None
+            json.dumps(value, allow_nan=False)  # 1e999 parses, to infinity
+            fault = first_fault(value, self.root if part is None else part, self.root)
+        except (ValueError, TimeoutError, RecursionError):
+            return "could not be checked against the schema"
+        return f"breaks `{fault.validator}` at {quoted(fault.json_path, 200)}" if fault else None
+
+    def resolved(self, part: Any) -> Any:
+        """`part`, merged with what its `$ref` leads to."""
+        while isinstance(part, dict) and "$ref" in part:
+            target = definition(self.root, part["$ref"])
+            own = {key: value for key, value in part.items() if key != "$ref"}
+            part = target | own if isinstance(target, dict) else target
+        return part
+
+    def facets(self, part: Any) -> Iterator[dict[str, Any]]:
+        """`part`, and every subschema that may describe the same value."""
+        waiting, seen = [part], set()
+        while waiting:
+            if isinstance(part := waiting.pop(0), dict) and id(part) not in seen:
+                seen.add(id(part))
+                yield part
+                waiting += [inner for keyword in COMBINED for inner in part.get(keyword, ())]
+                waiting += [part.get("then"), part.get("else")]
+                waiting += part.get("dependentSchemas", {}).values()
+                if "$ref" in part:
+                    waiting.append(definition(self.root, part["$ref"]))
+
+    def properties(self) -> dict[str, Any]:
+        """The top object's, by name."""
+        names = (name for facet in self.facets(self.root) for name in facet.get("properties", ()))
+        return {name: self.child(self.root, name) for name in dict.fromkeys(names)}
+
+    def child(self, part: Any, step: str | int) -> Any:
+        """What `part` may say of the value at a key or an index."""
+        named, others = [], []
+        for facet in self.facets(part):
+            if isinstance(step, int):
+                named += facet.get("prefixItems", [])[step : step + 1]
+                others.append(facet.get("items"))
+            else:
+                named += [facet["properties"][step]] if step in facet.get("properties", ()) else []
+                others += [*facet.get("patternProperties", {}).values()]
+                others.append(facet.get("additionalProperties"))
+        found = named or [other for other in others if isinstance(other, dict)] or [{}]
+        return found[0] if len(found) == 1 else {"anyOf": found}
+
+    def types(self, part: Any) -> set[str]:
+        """The JSON types that `part` allows. Where `number` is one, so is `integer`."""
+        return set(self._types(part, {}))
+
+    def _types(self, part: Any, known: dict[str, frozenset[str]]) -> frozenset[str]:
+        if not isinstance(part, dict):
+            return TYPES if part else frozenset()
+        named = part.get("type", TYPES)
+        types = frozenset([named] if isinstance(named, str) else named)
+        types |= {"integer"} if "number" in types else set()
+        if values := [part["const"]] if "const" in part else part.get("enum"):
+            types = frozenset(t for t in types if any(_META_SCHEMA.is_type(v, t) for v in values))
+        if reference := part.get("$ref"):
+            if reference not in known:
+                known[reference] = self._types(definition(self.root, reference), known)
+            types &= known[reference]
+        for options in [[p] for p in part.get("allOf", ())] + [part.get(k) for k in COMBINED[1:]]:
+            if options:
+                types &= frozenset().union(*(self._types(option, known) for option in options))
+        return types

@@ -30,6 +30,11 @@ class TextProcessor:
         self._own_sampling = {
             name: generation[name] for name in _MODEL_SAMPLING if generation.get(name)
         }
+        if self._own_sampling.get("top_k") == 1:
+            # That is how Qwen2-VL and 2.5-VL say "greedy", and it would undo any `temperature`.
+            self._own_sampling.pop("top_k")
+            self._own_sampling.pop("top_p", None)
+            self._own_sampling.pop("temperature", None)
         # Checkpoints disagree with themselves about where a turn ends, so every source counts.
         self.stops = set(self.prompts.ids_of(plugin.end_of_turn))
         configured = generation.get("eos_token_id", getattr(config, "eos_token_id", None))

@@ -105,9 +105,10 @@ class Asking(GenerationFields):
         if self.schema_ is None:
             return None
         if not isinstance(self.schema_, dict):
-            raise RequestError(
-                "invalid_schema", "`schema` should be a JSON Schema object.", "schema"
-            )
+            fenced = str(self.schema_).lstrip("\ufeff \t\r\n").startswith("```")
+            cure = " Remove the Markdown fence around it." if fenced else ""
+            message = f"`schema` should be a JSON Schema object.{cure}"
+            raise RequestError("invalid_schema", message, "schema")
         return Extract(self.schema_, self.show_schema)
 
     def question(self, uploads: list[Upload], settings: Settings) -> Question:

@@ -1,23 +1,33 @@
 """`schema`: data that is valid under a JSON Schema, with a confidence for each leaf."""
 
+import json
+
 from processing.errors import Notice, RequestError
 
 from ..confidence import confidence
 from ..request import Extract, Question
+from ..schema_dialects import is_example
 from ..schemas import Schema
 from .base import Context, instructed
-from .generate import Generation, refusal
+from .generate import Generation, may_break_lines, refusal
+
+_EXAMPLE = (
+    "looks like an example of the answer, and constrains nothing. Write it as a JSON Schema: "
+    '{"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}'
+)
 
 
 class Extraction(Generation):
     def __init__(self, question: Question, task: Extract, context: Context) -> None:
         self._schema = schema = Schema(task.schema, task.param, context.settings.max_schema_kb)
+        if is_example(schema.given):
+            raise schema.invalid(_EXAMPLE)
         messages = question.messages
         if task.show_schema:
-            messages = instructed(
-                messages, f"Answer in compact JSON that fits this schema: {schema.shown}"
-            )
-        super().__init__(question, context, messages, schema.lark(), needs_logprobs=True)
+            shown = json.dumps(schema.given, ensure_ascii=False)
+            messages = instructed(messages, f"Answer in JSON that fits this schema: {shown}")
+        rule = schema.lark(spaced=not may_break_lines(question))
+        super().__init__(question, context, messages, rule, needs_logprobs=True)
 
     def uncompilable(self, cause: str) -> RequestError:
         return refusal(cause, self._schema.param)

@@ -1,4 +1,4 @@
-"""A written answer: free text, or text under a grammar, perhaps with reasoning and tool calls."""
+"""A generated answer: free text, or text under a grammar, perhaps with reasoning and tool calls."""
 
 from functools import partial
 from typing import Any
@@ -8,6 +8,8 @@ from processing.errors import Notice, RequestError
 
 from ...engine.grammar import GrammarError
 from ...engine.jobs import Finished, Generate, Inference, Token
+from ...engine.sequence import GRAMMAR_FAILED
+from ..fence import Unfencer, json_rules
 from ..loops import LoopDetector
 from ..output_parser import OutputParser
 from ..request import Delta, Logprob, Question
@@ -24,7 +26,7 @@ class Generation(Responder):
         rule: str | None = None,
         needs_logprobs: bool = False,
     ) -> None:
-        """`messages` stand in for the question's, and `rule` is the Lark that the content obeys."""
+        """`messages` stand in for the question's, and `rule` is the Lark of JSON content."""
         super().__init__(question)
         self._text_processor = text_processor = context.text_processor
         self._piece = partial(text_processor.piece, skip_special=question.skip_special_tokens)
@@ -33,8 +35,9 @@ class Generation(Responder):
             messages or question.messages, context.media, question.thinking, toolbox.described
         )
         thinking = text_processor.plugin.thinking if text_processor.prompts.can_think else None
+        unfencer = Unfencer() if rule else None
         self.parser = OutputParser(
-            question.stop, thinking, prompt.in_reasoning, toolbox.markers, toolbox.parse
+            question.stop, thinking, prompt.in_reasoning, toolbox.markers, toolbox.parse, unfencer
         )
         self._loops = LoopDetector() if question.stop_on_repetition else None
 
@@ -48,7 +51,10 @@ class Generation(Responder):
             if question.thinking is None
             else question.thinking
         )
-        matcher = self._matcher(toolbox.rules(rule), prompt.in_reasoning, may_open)
+        rules = toolbox.rules(rule and "json_content")
+        if rule:
+            rules = f"{rules}\n{json_rules('json_content', rule, may_break_lines(question))}"
+        matcher = self._matcher(rules, prompt.in_reasoning, may_open)
         alternatives = question.top_logprobs or 0 if needs_logprobs else question.top_logprobs
         sampling, limit = (
             text_processor.sampling(question.sampling),
@@ -77,6 +83,9 @@ class Generation(Responder):
         return refusal(cause, "tools")
 
     def take(self, inference: Inference, event: Token | Finished) -> list[Delta]:
+        if event == GRAMMAR_FAILED:
+            self.close(self.uncompilable(""))
+            return []
         if isinstance(event, Finished):
             return self._finish(event.reason)
         piece = self._piece
@@ -105,6 +114,11 @@ class Generation(Responder):
 
     def conclude(self) -> None:
         """Add the task's own fields to the finished answer."""
+
+
+def may_break_lines(question: Question) -> bool:
+    """Whether JSON may have line ends and a fence, which one of the caller's stops could cut."""
+    return not any("\n" in stop or "`" in stop for stop in question.stop)
 
 
 def refusal(cause: str, param: str) -> RequestError:

@@ -6,7 +6,7 @@ from processing.errors import RequestError
 from ..request import Locate, Question
 from ..schemas import Schema
 from .base import Context, instructed
-from .generate import Generation
+from .generate import Generation, may_break_lines
 
 
 class Location(Generation):
@@ -20,8 +20,8 @@ class Location(Generation):
             raise RequestError("invalid_request", message, "locate")
         self._boxes, self._target = plugin.boxes, task.target
         _, self._picture, self._layout = pictures[0]
-        schema = self._boxes.schema
-        rule = Schema(schema, "locate", max_kb=64).lark(spaced=True) if schema else None
+        schema, spaced = self._boxes.schema, not may_break_lines(question)
+        rule = Schema(schema, "locate", max_kb=64).lark(spaced) if schema else None
         messages = instructed(question.messages, self._boxes.request(task.target))
         super().__init__(question, context, messages, rule)
 
