@@ -20,6 +20,7 @@ from processing.picture import Size
 from processing.video import Clip
 
 from .boxes import BoxFormat
+from .decoder_spec import DecoderNames, DecoderSpec
 from .markup import Markers, ToolFormat
 
 Ids = NDArray[np.int64]
@@ -87,6 +88,7 @@ class Plugin(ABC):
 
     # The model, as data. Paths are of transformers' modules.
     decoder: ClassVar[str] = "model.language_model"
+    decoder_names: ClassVar[DecoderNames] = DecoderNames()
     dense: ClassVar[bool] = False  # a Llama-style decoder, which the engine may fuse
     tower: ClassVar[str]
     tower_blocks: ClassVar[str]  # within the tower
@@ -129,6 +131,10 @@ class Plugin(ABC):
     def build_model(self) -> Any:
         """Transformers' modules, whose weights the engine fills in."""
         return getattr(transformers, self.architecture)(self.config)
+
+    def describe_decoder(self, model: Any) -> DecoderSpec:
+        """The engine picks the decoder's runner by this, and derives its costs from it."""
+        return DecoderSpec.of(model, self.decoder, self.decoder_names, self.dense)
 
     @abstractmethod
     def fit(self, size: Size, budget: int, alone: bool) -> Layout:
@@ -180,7 +186,7 @@ class Plugin(ABC):
     def run_decoder(self, model: Any, chunk: Chunk, cache: Any) -> torch.Tensor:
         """Transformers' decoder on one chunk, giving its final hidden states."""
         decoder = model.get_submodule(self.decoder)
-        embeddings, extras = decoder.embed_tokens(chunk.ids), {}
+        embeddings, extras = decoder.get_submodule(self.decoder_names.embedding)(chunk.ids), {}
         if chunk.features is not None:
             embeddings[chunk.visual] = chunk.features[0]
             extras = self.layer_additions(chunk)

@@ -174,7 +174,7 @@ def test_questions_on_one_page_are_charged_once_for_the_pages_that_they_share(ti
         scorer(**PAGE, questions={str(n): f"Question {n}?" for n in range(9)})
         pool, budget = scorer.engine.model.decoder.pool, scorer.engine.caches.budget
         wait_for(lambda: pool.in_use == 16 + 9)
-        features = 1024 * scorer.engine.model.dimensions.feature_bytes
+        features = 1024 * scorer.engine.costs.feature_bytes
         assert budget.used == pytest.approx(pool.in_use * pool.page_bytes + features, rel=0.1)
 
 
@@ -186,7 +186,7 @@ def test_long_labels_take_no_more_logits_or_forks_than_are_reserved(scorers, fam
     with counting_work(scorer) as (_, calls):
         assert "probabilities" in scorer(**fields)
     rows = max(map(sum, calls[-4:]))
-    assert 4 * scorer.engine.model.dimensions.vocabulary * rows < plan.memory(math.inf)
+    assert scorer.engine.costs.logit_bytes * rows < plan.memory(math.inf)
     assert rows <= MOST_LOGIT_ROWS if family == "qwen3-vl" else max(map(len, calls)) == 1
 
 

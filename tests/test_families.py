@@ -9,6 +9,7 @@ import torch
 
 from processing.picture import Size
 from vlscore.kernels.matrix import Matrix
+from vlscore.kernels.w8a16 import W8A16
 from vlscore.service.drift import Drift, predictions
 from vlscore.wire.scoring import read_scoring
 
@@ -81,7 +82,7 @@ def test_int8_differs_from_transformers_only_by_the_rounding_of_weights(family, 
     for name, weights in rounded.named_parameters():
         if weights.ndim > 1 and (name not in kept or kept[name].is_meta):
             rows = weights.data.flatten(0, -2)
-            matrix = Matrix(*rows.shape)
+            matrix = Matrix(*rows.shape, W8A16)
             matrix.set_rows(0, rows.numpy())
             rows[:] = torch.from_numpy(matrix.rows(np.arange(len(rows))))
     pictures = PICTURES["several"]

@@ -6,10 +6,11 @@ import pytest
 import torch
 from torch.nn import functional
 
-from vlscore.kernels import quantize as modes
+from vlscore.kernels import prologue as modes
 from vlscore.kernels.matrix import Matrix, Norm, pad_columns
 from vlscore.kernels.paged_kv import Heads
 from vlscore.kernels.spans import self_attention
+from vlscore.kernels.w8a16 import W8A16
 
 
 def normal(seed, *shape):
@@ -17,7 +18,7 @@ def normal(seed, *shape):
 
 
 def packed(weights):
-    matrix = Matrix(*weights.shape)
+    matrix = Matrix(*weights.shape, W8A16)
     matrix.set_rows(0, weights)
     return matrix, matrix.rows(np.arange(len(weights)))
 

@@ -15,11 +15,8 @@ from .support.server import ROOT
 # It compiles for a CPU that this may not be, so it runs nothing.
 ASSEMBLY = """
 import numba
-from numba import float32, int16, int64
-from vlscore.kernels import matmul, target
-jobs = numba.njit(matmul._matmul_jobs.py_func)
-activations = int16[:, :, ::1], float32[:, :, ::1]
-jobs.compile((*activations, int64, float32[:, ::1], numba.boolean, int64, int64[::1]))
+from vlscore.kernels import matmul, target, w8a16
+jobs = numba.njit(matmul._SIGNATURE)(w8a16.W8A16.matmul)
 print(f"lanes={target.LANES}", jobs.inspect_asm(jobs.signatures[0]))
 """
 BITS = """

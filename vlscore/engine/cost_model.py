@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from plugins.base import Layout
+from plugins.decoder_spec import DecoderSpec
 
-from .model import Dimensions
 from .runners.decoder import ForwardInput
+from .runners.vision import EncoderSpec
 
 _ATTENTION = 4 * 1.3  # operations for a pair of tokens and a channel, weighted for the softmax
 _FEWEST_ROWS = 6  # fewer take as long, since the matmul is then bound by memory bandwidth
@@ -65,8 +66,13 @@ class Run(NamedTuple):
 class CostModel:
     """A stack of layers costs twice its parameters for each token, plus its attention."""
 
-    def __init__(self, dimensions: Dimensions) -> None:
-        self.dimensions = dimensions
+    def __init__(self, encoder: EncoderSpec, decoder: DecoderSpec) -> None:
+        self._encoder_spec, self._head_parameters = encoder, decoder.width * decoder.vocabulary
+        self._parameters = sum(layer.parameters for layer in decoder.layers)
+        self._channels = sum(layer.num_heads * layer.head_dim for layer in decoder.layers)
+        self.feature_bytes = 4 * 4 * decoder.width  # a token's, with DeepStack's three levels
+        self.patch_bytes = 16 * 4 * encoder.width  # of activations, in the vision encoder
+        self.logit_bytes = 4 * decoder.vocabulary  # a row's
         self.encoder, self.prefill, self.decode = Rate(), Rate(), Rate()
 
     def encoder_seconds(self, layout: Layout) -> float:
@@ -91,15 +97,14 @@ class CostModel:
         self.prefill.record(self._prefill_work(runs), seconds)
 
     def _encoder_work(self, layout: Layout) -> float:
-        attention = _ATTENTION * self.dimensions.encoder_channels * layout.span
-        return layout.patches * (2 * self.dimensions.encoder_parameters + attention)
+        parameters, width, depth = self._encoder_spec
+        return layout.patches * (2 * parameters + _ATTENTION * width * depth * layout.span)
 
     def _prefill_work(self, runs: Sequence[Run]) -> float:
-        model = self.dimensions
         rows = max(sum(run.end - run.start for run in runs), _FEWEST_ROWS)
         pairs = sum(run.end**2 - run.start**2 for run in runs) / 2
         return (
-            2 * model.decoder_parameters * rows
-            + _ATTENTION * model.decoder_channels * pairs
-            + 2 * model.width * model.vocabulary * sum(run.num_logits for run in runs)
+            2 * self._parameters * rows
+            + _ATTENTION * self._channels * pairs
+            + 2 * self._head_parameters * sum(run.num_logits for run in runs)
         )

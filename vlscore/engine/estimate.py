@@ -57,10 +57,10 @@ def estimate(
         held += _held_tokens(inference, shared, decoder)
         previous = tokens
 
-    model, step = costs.dimensions, costs.decode.seconds_each
+    step = costs.decode.seconds_each
     layouts = {visual.digest: visual.layout for each in inferences for visual in each.visuals}
-    features = model.feature_bytes * sum(layout.tokens for layout in layouts.values())
-    encoder = model.patch_bytes * max((layout.span for layout in layouts.values()), default=0)
+    features = costs.feature_bytes * sum(layout.tokens for layout in layouts.values())
+    encoder = costs.patch_bytes * max((layout.span for layout in layouts.values()), default=0)
     return Estimate(
         seconds + sum(encoder_seconds.values()),
         held * decoder.token_bytes + features + encoder + scoring,
@@ -80,7 +80,7 @@ def _held_tokens(inference: Inference, shared: int, decoder: Decoder) -> int:
 
 
 def _scoring_bytes(inference: Score, decoder: Decoder, costs: CostModel) -> int:
-    longest, row_bytes = max(map(len, inference.continuations)), 4 * costs.dimensions.vocabulary
+    longest = max(map(len, inference.continuations))
     if decoder.batches:
         forks = min(MOST_FORKS, len(inference.continuations))
         tokens, rows = (
@@ -89,4 +89,4 @@ def _scoring_bytes(inference: Score, decoder: Decoder, costs: CostModel) -> int:
         )
     else:  # the prompt's KV cache and one copy; torch copies the logits as it finishes them
         tokens, rows = 2 * len(inference.prompt.ids) + longest, 3 * longest
-    return tokens * decoder.token_bytes + rows * row_bytes
+    return tokens * decoder.token_bytes + rows * costs.logit_bytes

@@ -27,7 +27,7 @@ def warm_up(model: Model, prompts: PromptBuilder) -> CostModel:
 
 
 def _describe_a_picture(model: Model, prompts: PromptBuilder, budget: int) -> CostModel:
-    costs, picture = CostModel(model.dimensions), model.plugin.dummy_input()
+    costs, picture = CostModel(model.encoder_spec, model.decoder_spec), model.plugin.dummy_input()
     visual = Visual(model.plugin.fit(Size(*picture.size), budget, True), bytes(32))
     prompt = prompts.expand(prompts.render([_QUESTION]), [visual.layout])
     job = Job([Generate(prompt, [visual], SamplingParams(), max_tokens=4)])

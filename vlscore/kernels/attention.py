@@ -1,7 +1,6 @@
-"""Attention in int16, one page of keys at a time, so memory is linear in tokens.
+"""Paged attention in int16, with an online softmax, so memory is linear in tokens.
 
-Each query keeps its own running softmax and meets the pages in order. Its result therefore has the
-same bits whichever other rows run with it.
+Each query keeps its own softmax state and takes the pages in order, so it is batch-invariant.
 """
 
 from typing import Any
@@ -69,7 +68,7 @@ def _dot(left: Any, stride: int, right: Any, pairs: int, rows: int) -> Any:
 
 @inlined
 def _attend_page(queries: Any, state: Any, page: Any, start: int, size: int, rows: int) -> None:
-    """Bring a tile of queries' running softmax up to date with one page."""
+    """Update the online softmax of a tile of queries with one page."""
     keys, values, scales = page
     scores, weights = scratch(TILE_SIZE, float32), scratch(TILE_SIZE, int16)
     tops, kept, gained = scratch(ROWS, float32), scratch(ROWS, float32), scratch(ROWS, float32)
@@ -138,11 +137,11 @@ def _attend_jobs(
     out: Any,
     counter: Any,
 ) -> None:
-    """Claim jobs until none is left. A job is a span's queries that share one key head."""
+    """Claim jobs until none is left. A job is a span's queries that share one KV head."""
     size, group_size = heads.head_dim, heads.num_heads // heads.num_kv_heads
     queries, state = scratch(QUERIES_SIZE, int32), scratch(STATE_SIZE, float32)
     while True:
-        job = claim(counter)
+        job = claim(pointer(counter, np.int64))
         if job >= heads.num_kv_heads * len(spans):
             return
         head, span = job // len(spans), spans[job % len(spans)]
@@ -203,10 +202,10 @@ def attention(
     out: Any,
     threads: int,
 ) -> None:
-    """Add the keys and values of the spans `new` to the pages, and answer the spans `asking`.
+    """Store the keys and values of the spans `new`, and attend from the spans `queried`.
 
-    `gains` are the addresses of the query's and the key's RMS norm, or zeros. `turns` has a row of
-    rotary cosines and sines for each row of `qkv`; it may have no columns.
+    `gains` are the addresses of the query's and the key's RMS norm, or zeros. `cos_sin` has a row
+    of rotary cosines and sines for each row of `qkv`; it may have no columns.
     """
     store_kv(qkv, heads, gains[1], cos_sin, new, pages, layer, threads, np.zeros(1, np.int64))
     _attend(

@@ -1,4 +1,4 @@
-"""A dense decoder's whole step, as one compiled call."""
+"""A dense decoder's whole forward pass, as one compiled call."""
 
 from typing import Any, NamedTuple
 
@@ -8,8 +8,8 @@ from numpy import float32
 from .attention import attention
 from .matmul import linear
 from .paged_kv import Heads
-from .quantize import PLAIN, RMS_NORM, SWIGLU
-from .target import GROUP, inlined, kernel
+from .prologue import PLAIN, RMS_NORM, SWIGLU
+from .target import BLOCK, inlined, kernel
 
 # The columns of the table of layers, each an address.
 ATTENTION_NORM, QKV, QUERY_NORM, KEY_NORM, OUTPUT, MLP_NORM, GATE_UP, DOWN = range(8)
@@ -36,7 +36,7 @@ class ForwardBatch(NamedTuple):
 
 @inlined
 def _buffer(rows: int, width: int) -> Any:
-    return np.zeros((rows, -(-width // GROUP) * GROUP), float32)
+    return np.zeros((rows, -(-width // BLOCK) * BLOCK), float32)
 
 
 @inlined
@@ -50,7 +50,7 @@ def _copy_rows(source: Any, rows: Any) -> Any:
 
 @kernel
 def forward(weights: DecoderWeights, batch: ForwardBatch, logits: Any, threads: int) -> None:
-    """Run every row through the layers, and write the logits of those that are read."""
+    """Run every row through the layers, and write the logits of `logit_rows`."""
     hidden, spans, heads, width = batch.hidden, batch.spans, weights.heads, weights.width
     # Numba would compile `linear` again for each constant argument: a cast makes it a variable.
     plain, normed, gated = np.int64(PLAIN), np.int64(RMS_NORM), np.int64(SWIGLU)
@@ -58,12 +58,12 @@ def forward(weights: DecoderWeights, batch: ForwardBatch, logits: Any, threads: 
     mixed_width = heads.num_heads * heads.head_dim
     qkv = _buffer(len(hidden), mixed_width + 2 * heads.num_kv_heads * heads.head_dim)
     mixed = _buffer(len(hidden), mixed_width)
-    gates = _buffer(len(hidden), 2 * -(-weights.mlp_width // GROUP) * GROUP)
+    gates = _buffer(len(hidden), 2 * -(-weights.mlp_width // BLOCK) * BLOCK)
     for number in range(len(weights.layers)):
         layer = weights.layers[number]
         linear(hidden, width, normed, layer[ATTENTION_NORM], eps, layer[QKV], qkv, write, threads)
         last = number == len(weights.layers) - 1
-        if last:  # a row that nobody reads owes this layer only its key and value
+        if last:  # a row with no logits owes this layer only its key and value
             hidden, spans = _copy_rows(hidden, batch.logit_rows), batch.logit_spans
             mixed, gates = mixed[: len(hidden)], gates[: len(hidden)]
         gains = layer[QUERY_NORM], layer[KEY_NORM]

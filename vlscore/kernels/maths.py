@@ -18,6 +18,18 @@ def to_int16(x: Any) -> Any:
 
 
 @inlined
+def up_to_bfloat16(scale: Any) -> tuple[Any, Any]:
+    """The scale and its 16 bits. Rounded before it is used, its fewer bits add no error."""
+    bits = int32((float32(scale).view(int32) + 0xFFFF) & ~0xFFFF)
+    return int32(bits).view(float32), bits >> 16
+
+
+@inlined
+def from_bfloat16(bits: Any) -> Any:
+    return view(convert(bits, int32) << 16, float32)
+
+
+@inlined
 def exp2(x: Any) -> Any:
     """2 ** x for x up to 126, to four parts in a million, and exactly at whole numbers."""
     x = maximum(x, -125.0)

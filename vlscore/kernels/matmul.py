@@ -1,114 +1,126 @@
-"""int8 weights times int16 activations.
+"""The linear layer, for a matrix of any format: quantize the activations, then a tiled matmul.
 
-Sums within a group are exact integers, and groups are added in one order, so a row's result has the
-same bits in any batch, on any number of threads and at any vector width.
-
-A matrix is a run of panels of PANEL output channels, each read from start to end:
-    for each group: PANEL bfloat16 scales, then int8 weights as [pair of inputs][PANEL][2]
-    then PANEL float32 biases
+A matrix is a run of panels of PANEL output channels. Each panel is streamed from start to end, a
+group of inputs at a time, and ends with its float32 biases. Sums within a group are exact integers,
+and groups are added in one order, so the result is batch-invariant, and the same on any number of
+threads and at any vector width.
 """
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from numba import prange
-from numpy import float32, int8, int16, int32
+from numpy import float32, int8, int64
+from numpy.typing import NDArray
 
-from .quantize import quantize
-from .simd import (
-    add_dots,
-    claim,
-    convert,
-    fma,
-    load,
-    pointer,
-    prefetch,
-    scratch,
-    store,
-    view,
-    zeros,
-)
-from .target import GROUP, PANEL, ROWS, UNROLL, inlined, kernel, routine, threaded
+from .simd import address, call_at, claim, keep_alive, load, pointer, store
+from .target import PANEL, ROWS, callback, inlined, kernel, routine, threaded
 
-PAIRS = GROUP // 2
-PAIR_BYTES = 2 * PANEL
-GROUP_BYTES = 2 * PANEL + GROUP * PANEL
 BIAS_BYTES = 4 * PANEL
 TILE_SIZE = ROWS * PANEL
 THIRD, TWO_THIRDS = ROWS // 3, 2 * ROWS // 3
-LOOK_AHEAD = 2048  # bytes between the weights in use and those being fetched
-CACHED_VALUES = 320_000  # activations that stay in a core's L2 cache while the panels stream past
-JOBS_A_THREAD = 16  # enough to even out a thread that falls behind
+LOOK_AHEAD = 2048  # bytes between the weights in use and those being prefetched
+_CACHED_BYTES = 640_000  # of activations, which stay in cache while the panels stream past
+_JOBS_A_THREAD = 16  # enough to even out a thread that falls behind
+
+# The fields of a matrix's header.
+PANELS, QUANTIZER, MATMUL, TILE_BYTES = range(4)
+
+
+class Call(NamedTuple):
+    """One linear layer's arguments, as a format's functions get them. Arrays are addresses."""
+
+    x: int
+    rows: int
+    stride: int
+    width: int
+    prologue: int
+    norm: int
+    eps: float
+    tiles: int  # the quantized activations, a tile of ROWS rows after another
+    tile_bytes: int
+    panels: int
+    out: int
+    out_width: int
+    add: bool  # to `out`, as a residual
+    threads: int
+    counters: int  # of the rows and of the matmul's jobs that threads have claimed
+
+
+_SIGNATURE = numba.void(numba.typeof(Call(0, 0, 0, 0, 0, 0, 0.0, 0, 0, 0, 0, 0, False, 0, 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    """How weights are packed, how activations are quantized, and the microkernel between them."""
+
+    name: str
+    group: int  # inputs that share a scale
+    weight_bytes: int  # of one group in a panel
+    activation_bytes: int  # of one group in a tile
+    pack: Callable[[NDArray[np.float32], int, NDArray[np.int8]], None]  # rows, first row, panels
+    unpack: Callable[[NDArray[np.int8], NDArray[np.int64]], NDArray[np.float32]]  # groups, rows
+    quantizer: Callable[[Call], None]  # every thread runs these two
+    matmul: Callable[[Call], None]
+
+    @cached_property
+    def entry_points(self) -> tuple[Any, Any]:
+        """Compiled on first use, so that start-up pays only for the formats that a model has."""
+        return callback(self.quantizer, _SIGNATURE), callback(self.matmul, _SIGNATURE)
 
 
 @inlined
-def _microkernel(pairs: Any, scales: Any, panel: Any, groups: int, sums: Any, rows: int) -> None:
-    store(sums, zeros(float32, PANEL, rows), PANEL)
-    for _ in range(groups):
-        exact = zeros(int32, PANEL, rows)
-        for pair in range(0, PAIRS, UNROLL):
-            weights = panel + (pair + 1) * PAIR_BYTES
-            prefetch(weights + LOOK_AHEAD)
-            exact = add_dots(exact, pairs + pair, PAIRS, weights, UNROLL)
-        prefetch(panel + LOOK_AHEAD)
-        weight_scales = view(
-            convert(load(pointer(panel, int16), PANEL, 1, 0), int32) << 16, float32
-        )
-        part = convert(exact, float32) * weight_scales
-        store(sums, fma(part, load(scales, 1, rows, 1), load(sums, PANEL, rows, PANEL)), PANEL)
-        pairs, scales, panel = pairs + ROWS * PAIRS, scales + ROWS, panel + GROUP_BYTES
+def claim_rows(call: Call) -> tuple[int, int]:
+    """The first and the end of a tile's rows to quantize. There are none once all are claimed."""
+    first = claim(pointer(call.counters, int64)) * ROWS
+    return first, min(first + ROWS, call.rows)
+
+
+@inlined
+def claim_job(call: Call) -> tuple[bool, Any, Any]:
+    """Whether a job was left, and its run of panels and its band of tiles."""
+    tiles, panels = -(-call.rows // ROWS), call.out_width // PANEL
+    bands = -(-tiles // max(2, _CACHED_BYTES // call.tile_bytes))
+    runs = call.threads * _JOBS_A_THREAD
+    band, run = divmod(claim(pointer(call.counters, int64) + 1), runs)
+    return (
+        band < bands,
+        range(run * panels // runs, (run + 1) * panels // runs),
+        range(band * tiles // bands, (band + 1) * tiles // bands),
+    )
+
+
+@inlined
+def epilogue(call: Call, sums: Any, biases: Any, tile: int, panel: int) -> None:
+    bias = load(pointer(biases, float32), PANEL, 1, 0)
+    for row in range(min(ROWS, call.rows - tile * ROWS)):
+        target = pointer(call.out, float32) + (tile * ROWS + row) * call.out_width + panel * PANEL
+        result = load(sums + row * PANEL, PANEL, 1, 0) + bias
+        if call.add:
+            result = result + load(target, PANEL, 1, 0)
+        store(target, result, 0)
 
 
 @routine
-def _matmul_jobs(
-    values: Any, scales: Any, matrix: int, out: Any, add: bool, threads: int, counter: Any
-) -> None:
-    """Claim jobs until none is left. A job is a band of rows times a run of panels."""
-    (count, width), (tiles, groups, _) = out.shape, scales.shape
-    bands = -(-tiles // max(2, CACHED_VALUES // (groups * GROUP * ROWS)))
-    panels, runs = width // PANEL, threads * JOBS_A_THREAD
-    sums = scratch(TILE_SIZE, float32)
-    while True:
-        job = claim(counter)
-        if job >= bands * runs:
-            return
-        band, run = job // runs, job % runs
-        for number in range(run * panels // runs, (run + 1) * panels // runs):
-            panel = pointer(matrix, int8) + number * (groups * GROUP_BYTES + BIAS_BYTES)
-            for tile in range(band * tiles // bands, (band + 1) * tiles // bands):
-                pairs = pointer(values, int32) + tile * groups * ROWS * PAIRS
-                tile_scales = pointer(scales, float32) + tile * groups * ROWS
-                rows = min(ROWS, count - tile * ROWS)
-                if rows > TWO_THIRDS:
-                    _microkernel(pairs, tile_scales, panel, groups, sums, ROWS)
-                elif rows > THIRD:
-                    _microkernel(pairs, tile_scales, panel, groups, sums, TWO_THIRDS)
-                elif rows > 1:
-                    _microkernel(pairs, tile_scales, panel, groups, sums, THIRD)
-                else:
-                    _microkernel(pairs, tile_scales, panel, groups, sums, 1)
-                bias = load(pointer(panel + groups * GROUP_BYTES, float32), PANEL, 1, 0)
-                for row in range(rows):
-                    target = pointer(out, float32) + (tile * ROWS + row) * width + number * PANEL
-                    result = load(sums + row * PANEL, PANEL, 1, 0) + bias
-                    if add:
-                        result = result + load(target, PANEL, 1, 0)
-                    store(target, result, 0)
+def _run(function: int, call: Call) -> None:
+    call_at(function, call)
 
 
 @threaded
-def _matmul(
-    values: Any, scales: Any, matrix: int, out: Any, add: bool, threads: int, counter: Any
-) -> None:
-    for _ in prange(threads):
-        _matmul_jobs(values, scales, matrix, out, add, threads, counter)
+def _run_on_every_thread(function: int, call: Call) -> None:
+    for _ in prange(call.threads):
+        _run(function, call)
 
 
 @kernel
 def linear(
     x: Any,
     width: int,
-    before: int,
+    prologue: int,
     norm: int,
     eps: float,
     matrix: int,
@@ -116,6 +128,33 @@ def linear(
     add: bool,
     threads: int,
 ) -> None:
-    """Write `before(x) @ matrix.T + bias` to `out`, or add it. See `quantize` for `before`."""
-    values, scales = quantize(x, width, before, norm, eps)
-    _matmul(values, scales, matrix, out, add, threads, np.zeros(1, np.int64))
+    """Write `prologue(x) @ matrix.T + bias` to `out`, or add it. `matrix` is a header's address."""
+    header, rows, tile_bytes = pointer(matrix, int64), len(x), pointer(matrix, int64)[TILE_BYTES]
+    if not rows:
+        return
+    tiles, counters = np.empty(-(-rows // ROWS) * tile_bytes + 64, int8), np.zeros(2, int64)
+    tiles[-tile_bytes - 64 :] = 0  # the last tile's spare rows are multiplied too
+    aligned = (address(tiles) + 63) & -64
+    call = Call(
+        address(x),
+        rows,
+        x.shape[1],
+        width,
+        prologue,
+        norm,
+        eps,
+        aligned,
+        tile_bytes,
+        header[PANELS],
+        address(out),
+        out.shape[1],
+        add,
+        threads,
+        address(counters),
+    )
+    if rows > ROWS:
+        _run_on_every_thread(header[QUANTIZER], call)
+    else:  # one tile is not worth a barrier
+        _run(header[QUANTIZER], call)
+    _run_on_every_thread(header[MATMUL], call)
+    keep_alive((x, out, tiles, counters))

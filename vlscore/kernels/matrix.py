@@ -1,28 +1,27 @@
-"""A linear layer's weights, rounded to int8 and packed for the multiply."""
+"""A linear layer's packed weights, and the calls of it from Python."""
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numba
 import numpy as np
-from numpy import float32, int8, int16, int32
+from numpy import float32, int8
 from numpy.typing import NDArray
 
-from .maths import to_int16
-from .matmul import BIAS_BYTES, GROUP_BYTES, PAIR_BYTES, PAIRS, linear
-from .quantize import PLAIN
-from .simd import absolute, convert, largest, load, pointer, scratch, store
-from .target import GROUP, PANEL, kernel
+from .matmul import BIAS_BYTES, Format, linear
+from .prologue import PLAIN
+from .target import BLOCK, PANEL
 
 Floats = NDArray[np.float32]
 
 
-def padded(count: int, multiple: int = GROUP) -> int:
+def padded(count: int, multiple: int = BLOCK) -> int:
     return -(-count // multiple) * multiple
 
 
-def pad_columns(x: Floats) -> Floats:
-    """`x` as contiguous float32 rows of whole groups."""
-    if extra := -x.shape[-1] % GROUP:
+def pad_columns(x: Floats, multiple: int = BLOCK) -> Floats:
+    """`x` as contiguous float32 rows, padded with zeros."""
+    if extra := -x.shape[-1] % multiple:
         x = np.pad(x, [(0, 0), (0, extra)])
     return np.ascontiguousarray(x, float32)
 
@@ -31,26 +30,6 @@ def aligned_zeros(size: int) -> NDArray[np.int8]:
     """Bytes that start on a cache line."""
     room = np.zeros(size + 64, int8)
     return room[-room.ctypes.data % 64 :][:size]
-
-
-@kernel
-def _pack(weights: Any, first_row: int, panels: Any) -> None:
-    bits, rounded = scratch(1, int32), scratch(GROUP, int8)
-    scale = pointer(bits, float32)
-    for number in range(len(weights)):
-        row = first_row + number
-        panel = pointer(panels, int8) + row // PANEL * panels.shape[1]
-        for group in range(weights.shape[1] // GROUP):
-            start = pointer(weights, float32) + number * weights.shape[1] + group * GROUP
-            part = load(start, GROUP, 1, 0)
-            scale[0] = max(largest(absolute(part)), float32(1e-12)) / float32(127)
-            # Rounded up to bfloat16 before it is used, so its fewer bits add no error.
-            bits[0] = (bits[0] + 0xFFFF) & ~0xFFFF
-            store(rounded, convert(to_int16(part * (float32(1) / scale[0])), int8), 0)
-            column = pointer(panel + group * GROUP_BYTES, int16) + row % PANEL
-            column[0] = bits[0] >> 16
-            for pair in range(PAIRS):
-                column[(pair + 1) * PANEL] = pointer(rounded, int16)[pair]
 
 
 class Norm(NamedTuple):
@@ -75,16 +54,27 @@ NO_NORM = Norm(np.zeros((2, 0), float32), 0.0)
 class Matrix:
     """Starts as zeros, and is filled a few rows at a time so that no float copy is ever whole."""
 
-    def __init__(self, outputs: int, inputs: int) -> None:
-        self.outputs, self.inputs = outputs, inputs
-        shape = padded(outputs) // PANEL, padded(inputs) // GROUP * GROUP_BYTES + BIAS_BYTES
+    def __init__(self, outputs: int, inputs: int, format: Format) -> None:
+        self.outputs, self.inputs, self.format = outputs, inputs, format
+        self._groups = -(-inputs // format.group)
+        shape = padded(outputs) // PANEL, self._groups * format.weight_bytes + BIAS_BYTES
         self.panels = aligned_zeros(shape[0] * shape[1]).reshape(shape)
-        self.address = int(self.panels.ctypes.data)
+
+    @cached_property
+    def _header(self) -> NDArray[np.int64]:
+        functions = [function.address for function in self.format.entry_points]
+        tile_bytes = self._groups * self.format.activation_bytes
+        return np.array([self.panels.ctypes.data, *functions, tile_bytes], np.int64)
+
+    @property
+    def address(self) -> int:
+        """What kernels take. Asking for it compiles the format."""
+        return int(self._header.ctypes.data)
 
     def set_rows(self, first: int, weights: Floats) -> None:
         if weights.shape[1] != self.inputs or not 0 <= first <= self.outputs - len(weights):
             raise ValueError(f"{weights.shape} does not fit at row {first}")
-        _pack(pad_columns(weights), first, self.panels)
+        self.format.pack(pad_columns(weights, self.format.group), first, self.panels)
 
     def set_bias(self, first: int, bias: Floats) -> None:
         rows = first + np.arange(len(bias))
@@ -92,20 +82,16 @@ class Matrix:
 
     def rows(self, numbers: NDArray[np.int64]) -> Floats:
         """Rows of weights as floats again: the lookup of an embedding table."""
-        groups = self.panels[:, :-BIAS_BYTES].view(int16)
-        groups = groups.reshape(len(self.panels), -1, GROUP_BYTES // PAIR_BYTES, PANEL)
-        columns = np.ascontiguousarray(groups[numbers // PANEL, :, :, numbers % PANEL])
-        scales = (columns[:, :, :1].astype(int32) << 16).view(float32)
-        weights: Floats = columns[:, :, 1:].view(int8) * scales
-        return weights.reshape(len(numbers), -1)[:, : self.inputs]
+        groups = self.panels[:, :-BIAS_BYTES].reshape(len(self.panels), self._groups, -1)
+        return self.format.unpack(groups, numbers).reshape(len(numbers), -1)[:, : self.inputs]
 
     def apply(
-        self, x: Floats, before: int = PLAIN, norm: Norm = NO_NORM, add_to: Floats | None = None
+        self, x: Floats, prologue: int = PLAIN, norm: Norm = NO_NORM, add_to: Floats | None = None
     ) -> Floats:
         """The layer on padded rows, giving padded rows."""
         add, threads = add_to is not None, numba.get_num_threads()
         out = np.empty((len(x), padded(self.outputs)), float32) if add_to is None else add_to
-        linear(x, self.inputs, before, norm.address, norm.eps, self.address, out, add, threads)
+        linear(x, self.inputs, prologue, norm.address, norm.eps, self.address, out, add, threads)
         return out
 
     def __call__(self, x: Floats) -> Floats:

@@ -1,6 +1,6 @@
-"""Queries, keys and values as int16, and the pages that hold keys and values.
+"""The layout of the paged KV cache, and queries, keys and values quantized to int16.
 
-A page holds PAGE tokens. For each layer, and in it each key head:
+A page holds PAGE tokens. For each layer, and in it each KV head:
     keys     int16 [panel of tokens][pair of dimensions][PANEL][2]
     values   int16 [panel of dimensions][pair of tokens][PANEL][2]
     float32 rows of PAGE: the keys' scales, the log2 of the values' scales, and their inverses
@@ -72,9 +72,9 @@ def _round(x: Any, size: int, scale: Any, out: Any) -> None:
 
 @routine
 def quantize_head(x: Any, heads: Heads, gains: int, cos_sin: Any, half: int, out: Any) -> Any:
-    """Norm (if `gains`), rotate and round a query or a key, and return its scale.
+    """RMS-norm (if `gains`), apply RoPE to and quantize a query or a key, and return its scale.
 
-    `turns` holds `half` cosines and then as many sines.
+    `cos_sin` holds `half` cosines and then as many sines.
     """
     size, head = heads.head_dim, scratch(MAX_HEAD, float32)
     if gains:
@@ -106,7 +106,7 @@ def _store_kv_jobs(
 ) -> None:
     size, rounded = heads.head_dim, scratch(MAX_HEAD, int16)
     while True:
-        job = claim(counter)
+        job = claim(pointer(counter, np.int64))
         if job >= heads.num_kv_heads * len(spans):
             return
         head, span = job // len(spans), spans[job % len(spans)]

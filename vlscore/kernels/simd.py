@@ -1,4 +1,4 @@
-"""The kernels' vocabulary: pointers, and blocks of numbers that live in vector registers.
+"""SIMD intrinsics for the kernels: pointers, and blocks of numbers that live in vector registers.
 
 A block has rows and lanes, both fixed at compile time. Arithmetic broadcasts as NumPy's does: over
 a scalar, a single row or a single lane. All of it is portable IR, which LLVM lowers for the CPU.
@@ -123,6 +123,32 @@ def pointer(typing: Any, source: Any, dtype: Any) -> Any:
 
 
 @word
+def address(typing: Any, array: Any) -> Any:
+    """Where an array starts. Numba frees it after its last use, so end with `keep_alive`."""
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        return b.ptrtoint(context.make_array(array)(context, b, values[0]).data, ir.IntType(64))
+
+    return types.int64(array), emit
+
+
+@word
+def keep_alive(typing: Any, arrays: Any) -> Any:
+    return types.void(arrays), lambda *_: None
+
+
+@word
+def call_at(typing: Any, function: Any, argument: Any) -> Any:
+    """Call the `callback` at an address."""
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
+        kind = ir.FunctionType(context.get_value_type(types.void), [values[1].type])
+        b.call(b.inttoptr(values[0], kind.as_pointer()), values[1:])
+
+    return types.void(function, argument), emit
+
+
+@word
 def scratch(typing: Any, count: Any, dtype: Any) -> Any:
     """Uninitialised room on the calling function's stack."""
 
@@ -147,11 +173,10 @@ def prefetch(typing: Any, at: Any) -> Any:
 
 @word
 def claim(typing: Any, counter: Any) -> Any:
-    """Take the next number from a one-element array that the threads share."""
+    """Take the next number from an int64 that the threads share."""
 
     def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
-        at = context.make_array(counter)(context, b, values[0]).data
-        return b.atomic_rmw("add", at, ir.IntType(64)(1), "monotonic")
+        return b.atomic_rmw("add", values[0], ir.IntType(64)(1), "monotonic")
 
     return types.int64(counter), emit
 

@@ -28,7 +28,7 @@ def supported(heads: Heads) -> bool:
 def split(
     heads: Heads, row: int, count: int, position: int, first_page: int, out_row: int
 ) -> Iterator[Span]:
-    """One sequence's rows as spans that each fit a job. The columns are named in `pages`."""
+    """One sequence's rows as spans that each fit a job. The columns are named in `paged_kv`."""
     step = QUERIES // (heads.num_heads // heads.num_kv_heads)
     for start in range(0, count, step):
         size = min(step, count - start)
@@ -46,7 +46,7 @@ def self_attention(
     cos_sin: Floats | None = None,
     pause: Callable[[], None] = lambda: None,
 ) -> Floats:
-    """Attention within each run of rows, as in a tower, giving padded rows.
+    """Attention within each run of rows, as in a vision encoder, giving padded rows.
 
     `pause` is called between slices of the work.
     """

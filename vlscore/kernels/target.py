@@ -5,7 +5,8 @@ import hashlib
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +40,10 @@ def _lanes() -> int:
 
 LANES = _lanes()
 ROWS, PANEL = TILES[LANES]
-# Pairs of inputs in one turn of the multiply's loop. Two halve AVX2's cost of counting and
+# Pairs of inputs in one iteration of the int16 microkernel. Two halve AVX2's cost of counting and
 # prefetching. More spill registers, and with VNNI even two make LLVM split `vpdpwssd`.
 UNROLL = 2 if LANES == 8 and _has("avx2") and not _has("avxvnni") else 1
-GROUP = 64  # inputs that share a scale
+BLOCK = 64  # rows of activations are padded with zeros to a multiple of this
 
 
 def _cache_folder() -> Path | None:
@@ -68,13 +69,25 @@ def _cache_folder() -> Path | None:
 CACHE = _cache_folder()
 
 
-def kernel(function: Kernel) -> Kernel:
-    """Compile an entry point, which Python calls without the GIL."""
+@contextmanager
+def _in_our_cache() -> Iterator[None]:
     previous, _config.CACHE_DIR = _config.CACHE_DIR, str(CACHE or "")
     try:
-        return numba.njit(nogil=True, cache=bool(CACHE), error_model="numpy")(function)
+        yield
     finally:
         _config.CACHE_DIR = previous
+
+
+def kernel(function: Kernel) -> Kernel:
+    """Compile an entry point, which Python calls without the GIL."""
+    with _in_our_cache():
+        return numba.njit(nogil=True, cache=bool(CACHE), error_model="numpy")(function)
+
+
+def callback(function: Kernel, signature: Any) -> Kernel:
+    """Compile, at once, a function that kernels call by its address. It cannot raise."""
+    with _in_our_cache():
+        return numba.cfunc(signature, cache=bool(CACHE), error_model="numpy")(function)
 
 
 def routine(function: Kernel, **options: Any) -> Kernel:

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 
 from plugins.base import Source
 from plugins.registry import load_plugin
@@ -17,6 +16,7 @@ from ..engine.engine import Engine
 from ..engine.faults import log
 from ..engine.jobs import Frames, Job
 from ..engine.loading.checkpoint import check_folder
+from ..engine.loading.recipes import RECIPES
 from ..engine.model import Model
 from ..engine.prefill import SpecialTokens
 from ..engine.warm_up import warm_up
@@ -42,11 +42,12 @@ def _load(
     machine.use_threads(1)  # each reader of weights works on a slice of its own
     check_folder(files.folder)
     source = Source(files.folder, settings.trust_remote_code, settings.processor_kwargs)
-    with compiling_aside() if settings.precision == "int8" else nullcontext():
+    recipe = RECIPES[settings.precision]
+    with compiling_aside(set(recipe or ())):
         plugin = load_plugin(source)
         text_processor = TextProcessor(plugin, files.folder, settings.max_context_tokens)
         machine.release_memory()  # building the tokenizers leaves much of it free
-        model = Model(plugin, files.folder, files.adapter, settings.precision, threads)
+        model = Model(plugin, files.folder, files.adapter, recipe, threads)
     machine.use_threads(threads)
     return text_processor, model, warm_up(model, text_processor.prompts)
 

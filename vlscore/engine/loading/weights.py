@@ -8,25 +8,33 @@ from typing import Any
 import torch
 
 from plugins.base import Plugin
+from plugins.decoder_spec import DecoderSpec
 from processing.errors import StartupError
 
+from ...kernels.matmul import Format
 from ...kernels.matrix import Matrix, Norm, padded
 from .checkpoint import list_tensors, renamed, some_of, weight_files
 from .lora import Adapter
 
-HEAD = "lm_head.weight"
 _NUMBERS_A_READ = 2**21
 _MOST_READERS = 8
 
 
 class Weights:
     def __init__(
-        self, model: Any, plugin: Plugin, folder: Path, adapter: Path | None, threads: int
+        self,
+        model: Any,
+        plugin: Plugin,
+        spec: DecoderSpec,
+        folder: Path,
+        adapter: Path | None,
+        threads: int,
     ) -> None:
         self._threads = min(threads, _MOST_READERS)
         self.shapes = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
         self.unread = set(self.shapes)
-        self.embedding = f"{plugin.decoder}.embed_tokens.weight"
+        self.embedding = f"{spec.path}.{spec.names.embedding}.weight"
+        self.head, self._experts = f"{spec.names.head}.weight", f".{spec.names.experts}."
         self._adapter = Adapter(adapter, self.shapes, plugin.renames) if adapter else None
         stored = list_tensors(weight_files(folder))
         self._stored = {renamed(key, plugin.renames): tensor for key, tensor in stored.items()}
@@ -34,13 +42,15 @@ class Weights:
         configs = model.config, model.config.get_text_config()
         tied = any(getattr(config, "tie_word_embeddings", False) for config in configs)
         self.head_is_embedding = (
-            tied and HEAD not in self._stored and self.embedding in self._stored
+            tied and self.head not in self._stored and self.embedding in self._stored
         )
         if self.head_is_embedding:
-            self._stored[HEAD] = self._stored[self.embedding]
+            self._stored[self.head] = self._stored[self.embedding]
         if self._adapter:
             self._stored |= self._adapter.replacements
-            self.head_is_embedding &= not any(map(self._adapter.changes, (HEAD, self.embedding)))
+            self.head_is_embedding &= not any(
+                map(self._adapter.changes, (self.head, self.embedding))
+            )
         optional = getattr(model, "_keys_to_ignore_on_load_unexpected", None) or ()
         self._check([*plugin.unused, *optional, r"\.(inv_freq|position_ids)$"])
 
@@ -64,7 +74,7 @@ class Weights:
     def _transposed(self, name: str) -> bool:
         """Experts were published with their last two axes swapped."""
         stored, wanted = self._stored[name].shape, self.shapes[name]
-        return ".experts." in name and stored != wanted and stored == (wanted[0], *wanted[:0:-1])
+        return self._experts in name and stored != wanted and stored == (wanted[0], *wanted[:0:-1])
 
     def read(self, name: str, rows: slice | None = None) -> torch.Tensor:
         self.unread.discard(name)
@@ -73,11 +83,11 @@ class Weights:
             tensor = tensor.mT.contiguous()
         return self._adapter.merge(name, tensor, rows) if self._adapter else tensor
 
-    def matrix(self, *modules: str, whole_groups: bool = False) -> Matrix:
-        """Linear layers that share an input, as one. With `whole_groups`, each starts a group."""
+    def matrix(self, format: Format, *modules: str, whole_blocks: bool = False) -> Matrix:
+        """Linear layers that share an input, as one. With `whole_blocks`, each is padded."""
         shapes = [self.shapes[f"{module}.weight"] for module in modules]
-        heights = [padded(rows) if whole_groups else rows for rows, _ in shapes]
-        matrix, first = Matrix(sum(heights), shapes[0][1]), 0
+        heights = [padded(rows) if whole_blocks else rows for rows, _ in shapes]
+        matrix, first = Matrix(sum(heights), shapes[0][1], format), 0
         step = max(1, _NUMBERS_A_READ // matrix.inputs)
 
         def fill(name: str, rows: slice, at: int) -> None:
@@ -95,6 +105,19 @@ class Weights:
             for done in fills:
                 done.result()
         return matrix
+
+    def experts(self, format: Format, name: str) -> list[Matrix]:
+        count, outputs, inputs = self.shapes[name]
+        matrices = [Matrix(outputs, inputs, format) for _ in range(count)]
+        for number, matrix in enumerate(matrices):
+            matrix.set_rows(0, self.read(name, slice(number, number + 1))[0].numpy())
+        return matrices
+
+    def read_the_rest(self) -> dict[str, torch.Tensor]:
+        """Every tensor that is still unread, in float32."""
+        tied = self.head_is_embedding and self.head in self.unread
+        floats = {n: self.read(n) for n in sorted(self.unread - ({self.head} if tied else set()))}
+        return floats | ({self.head: floats[self.embedding]} if tied else {})
 
     def norm(self, module: str, eps: float) -> Norm:
         shifts = self.read(f"{module}.bias").numpy() if f"{module}.bias" in self.shapes else None

@@ -1,6 +1,7 @@
 """The Llama-style decoder on our kernels: one compiled call for a whole batch, batch-invariant."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from plugins.decoder_spec import DecoderSpec
 from plugins.prompt import Prompt
 
 from ...kernels import decoder as kernel
@@ -16,65 +18,76 @@ from ...kernels.paged_kv import PAGE, Heads, head_bytes
 from ...kernels.spans import Span, split, supported, table
 from ...kernels.target import ROWS
 from ..kv_cache.pool import PagedKVCache, PagePool
+from ..loading.recipes import Recipe
 from ..loading.weights import Weights
 from .decoder import ForwardInput, position_ids
 from .vision import pack_cos_sin
 
 
-def _heads(decoder: Any) -> Heads:
-    config, size = decoder.config, decoder.layers[0].self_attn.head_dim
-    keys, eps = config.num_key_value_heads, float(config.rms_norm_eps)
-    return Heads(config.num_attention_heads, keys, size, True, size**-0.5, eps)
+def _heads(spec: DecoderSpec) -> Heads:
+    _, _, num_heads, num_kv_heads, head_dim = spec.layers[0]
+    return Heads(num_heads, num_kv_heads, head_dim, True, head_dim**-0.5, spec.norm_eps)
 
 
-def can_fuse(decoder: Any) -> bool:
-    config = decoder.config
-    return (
-        config.hidden_act == "silu"
-        and set(getattr(config, "layer_types", None) or ()) <= {"full_attention"}
-        and decoder.rotary_emb.rope_type not in ("dynamic", "longrope")  # these follow the length
-        and supported(_heads(decoder))
-    )
+def can_fuse(spec: DecoderSpec) -> bool:
+    alike = len(set(spec.layers)) == 1 and spec.layers[0].kind == "full_attention"
+    return spec.llama_style and alike and supported(_heads(spec))
 
 
-def _layer(weights: Weights, path: str, eps: float) -> tuple[Matrix | Norm, ...]:
+def _layer(spec: DecoderSpec, number: int, weights: Weights, recipe: Recipe) -> list[Matrix | Norm]:
     """In the order of the kernel's columns."""
-    attention, mlp = f"{path}.self_attn", f"{path}.mlp"
-    normed = f"{attention}.q_norm.weight" in weights.shapes
-    return (
-        weights.norm(f"{path}.input_layernorm", eps),
-        weights.matrix(*(f"{attention}.{part}_proj" for part in "qkv")),
-        *(weights.norm(f"{attention}.{part}_norm", eps) if normed else NO_NORM for part in "qk"),
-        weights.matrix(f"{attention}.o_proj"),
-        weights.norm(f"{path}.post_attention_layernorm", eps),
-        weights.matrix(f"{mlp}.gate_proj", f"{mlp}.up_proj", whole_groups=True),
-        weights.matrix(f"{mlp}.down_proj"),
-    )
+    names, path = spec.names, f"{spec.path}.{spec.names.layers}.{number}"
+
+    def norm(name: str) -> Norm:
+        exists = f"{path}.{name}.weight" in weights.shapes
+        return weights.norm(f"{path}.{name}", spec.norm_eps) if exists else NO_NORM
+
+    def matrix(*parts: str, whole_blocks: bool = False) -> Matrix:
+        modules = (f"{path}.{part}" for part in parts)
+        return weights.matrix(recipe.decoder, *modules, whole_blocks=whole_blocks)
+
+    return [
+        norm(names.attention_norm),
+        matrix(names.query, names.key, names.value),
+        norm(names.query_norm),
+        norm(names.key_norm),
+        matrix(names.output),
+        norm(names.mlp_norm),
+        matrix(names.gate, names.up, whole_blocks=True),
+        matrix(names.down),
+    ]
 
 
 class FusedDecoder:
     batches = True
 
     def __init__(
-        self, decoder: Any, path: str, weights: Weights, embedding: Matrix, head: Matrix
+        self,
+        spec: DecoderSpec,
+        rotary: Any,
+        weights: Weights,
+        recipe: Recipe,
+        embedding: Matrix,
+        head: Matrix,
     ) -> None:
-        config, heads = decoder.config, _heads(decoder)
-        self._rotary, self._embedding, self._head = decoder.rotary_emb, embedding, head
+        self._spec, self._rotary, self._embedding, self._head = spec, rotary, embedding, head
         # The kernel holds only addresses, so these must live as long as it does.
-        self._layers = [
-            _layer(weights, f"{path}.layers.{n}", heads.eps) for n in range(len(decoder.layers))
-        ]
-        self._norm = weights.norm(f"{path}.norm", heads.eps)
-        self._weights = kernel.DecoderWeights(
+        self._layers = [_layer(spec, n, weights, recipe) for n in range(len(spec.layers))]
+        self._norm = weights.norm(f"{spec.path}.{spec.names.final_norm}", spec.norm_eps)
+        self.pool = PagePool(sum(x.num_kv_heads * head_bytes(x.head_dim) for x in spec.layers))
+        self.token_bytes = self.pool.page_bytes // PAGE
+
+    @cached_property
+    def _weights(self) -> kernel.DecoderWeights:
+        """Not before the first pass, since another process is still compiling the formats."""
+        return kernel.DecoderWeights(
             np.array([[part.address for part in layer] for layer in self._layers], np.int64),
             self._norm.address,
-            head.address,
-            config.hidden_size,
-            config.intermediate_size,
-            heads,
+            self._head.address,
+            self._spec.width,
+            self._spec.mlp_width,
+            _heads(self._spec),
         )
-        self.pool = PagePool(len(self._layers) * heads.num_kv_heads * head_bytes(heads.head_dim))
-        self.token_bytes = self.pool.page_bytes // PAGE
 
     def new_kv_cache(self) -> PagedKVCache:
         return PagedKVCache(self.pool)

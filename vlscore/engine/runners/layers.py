@@ -12,10 +12,10 @@ from ...kernels.matrix import Matrix
 from ...kernels.paged_kv import Heads
 from ...kernels.spans import self_attention, supported
 
-TOWER_ATTENTION = "vlscore"
+ENCODER_ATTENTION = "vlscore"
 
 
-class Int8Linear(nn.Module):
+class QuantizedLinear(nn.Module):
     def __init__(self, matrix: Matrix) -> None:
         super().__init__()
         self.matrix = matrix
@@ -26,7 +26,7 @@ class Int8Linear(nn.Module):
         return out.contiguous().view(*x.shape[:-1], self.matrix.outputs)
 
 
-class Int8Embedding(Int8Linear):
+class QuantizedEmbedding(QuantizedLinear):
     def __init__(self, matrix: Matrix, scale: float) -> None:
         super().__init__(matrix)
         self.scale = scale
@@ -36,12 +36,12 @@ class Int8Embedding(Int8Linear):
         return rows.view(*x.shape, -1)
 
 
-class Int8Experts(nn.Module):
+class QuantizedExperts(nn.Module):
     def __init__(
         self, gate_up: list[Matrix], down: list[Matrix], activation: Callable[..., torch.Tensor]
     ) -> None:
         super().__init__()
-        self.gate_up, self.down = [*map(Int8Linear, gate_up)], [*map(Int8Linear, down)]
+        self.gate_up, self.down = [*map(QuantizedLinear, gate_up)], [*map(QuantizedLinear, down)]
         self.activation = activation
 
     def forward(self, x: torch.Tensor, chosen: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
@@ -65,7 +65,7 @@ class PatchLinear(nn.Module):
         return nn.functional.linear(patches.flatten(1), self.weight.flatten(1), self.bias)
 
 
-def _tower_attention(
+def _encoder_attention(
     module: nn.Module,
     query: torch.Tensor,
     key: torch.Tensor,
@@ -86,4 +86,4 @@ def _tower_attention(
     return torch.from_numpy(out)[:, : count * size].view(batch, length, count, size), None
 
 
-AttentionInterface.register(TOWER_ATTENTION, _tower_attention)
+AttentionInterface.register(ENCODER_ATTENTION, _encoder_attention)

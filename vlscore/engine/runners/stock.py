@@ -14,6 +14,7 @@ import torch
 from transformers import DynamicCache
 
 from plugins.base import Chunk, Plugin
+from plugins.decoder_spec import DecoderSpec
 from plugins.prompt import Prompt
 
 from ...kernels.matrix import Floats
@@ -62,12 +63,13 @@ class StockKVCache:
 class StockDecoder:
     batches = False
 
-    def __init__(self, model: Any, plugin: Plugin) -> None:
+    def __init__(self, model: Any, plugin: Plugin, spec: DecoderSpec) -> None:
         self._model, self._plugin = model, plugin
-        self._config = model.config.get_text_config()
-        modules = model.get_submodule(plugin.decoder).named_modules()
-        key_widths = [layer.out_features for name, layer in modules if name.endswith(".k_proj")]
-        self.token_bytes = 2 * 4 * sum(key_widths)
+        self._config, self._head = (
+            model.config.get_text_config(),
+            model.get_submodule(spec.names.head),
+        )
+        self.token_bytes = 2 * 4 * sum(layer.num_kv_heads * layer.head_dim for layer in spec.layers)
 
     def new_kv_cache(self) -> StockKVCache:
         return StockKVCache(DynamicCache(config=self._config))
@@ -97,5 +99,5 @@ class StockDecoder:
         )
         hidden = self._plugin.run_decoder(self._model, chunk, run.kv_cache.writable())[0]
         run.kv_cache.length += len(run.ids)
-        logits = self._model.lm_head(hidden[len(hidden) - run.num_logits :])
+        logits = self._head(hidden[len(hidden) - run.num_logits :])
         return self._plugin.finish_logits(logits).numpy()

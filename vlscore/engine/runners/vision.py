@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,14 +11,26 @@ from PIL import Image
 
 from plugins.base import BlockNames, Layout
 
+from ...kernels.matmul import Format
 from ...kernels.matrix import Floats, pad_columns
 from ...kernels.paged_kv import Heads
-from ...kernels.quantize import GELU, LAYER_NORM
+from ...kernels.prologue import GELU, LAYER_NORM
 from ...kernels.spans import self_attention, supported
 from ..jobs import Visual
 from ..loading.weights import Weights
 
 _MLP_ROWS = 384  # so that the wide activations stay in the cache
+
+
+class EncoderSpec(NamedTuple):
+    parameters: int
+    width: int
+    depth: int
+
+    @classmethod
+    def of(cls, blocks: Any) -> Self:
+        width = min(p.shape[-1] for p in blocks[0].parameters() if p.ndim == 2)
+        return cls(sum(parameter.numel() for parameter in blocks.parameters()), width, len(blocks))
 
 
 class _Coroutine(greenlet):
@@ -68,15 +80,18 @@ def can_fuse(block: Any, names: BlockNames, activation: str) -> bool:
 class FusedBlock:
     """Stands in for a block's `forward`, with its norms, GELU and residuals fused into matmuls."""
 
-    def __init__(self, block: Any, path: str, names: BlockNames, weights: Weights) -> None:
+    def __init__(
+        self, block: Any, path: str, names: BlockNames, weights: Weights, format: Format
+    ) -> None:
         self.heads = heads_of(block, names)
         self.attention_norm, self.mlp_norm = (
             weights.norm(f"{path}.{name}", block.get_submodule(name).eps)
             for name in (names.attention_norm, names.mlp_norm)
         )
-        self.qkv = weights.matrix(*(f"{path}.{name}" for name in names.qkv))
+        self.qkv = weights.matrix(format, *(f"{path}.{name}" for name in names.qkv))
         self.output, self.up, self.down = (
-            weights.matrix(f"{path}.{name}") for name in (names.output, names.up, names.down)
+            weights.matrix(format, f"{path}.{name}")
+            for name in (names.output, names.up, names.down)
         )
 
     def __call__(

@@ -1,0 +1,80 @@
+"""Swap a model's modules for ones that run on our kernels, packing their weights as it goes."""
+
+import re
+from typing import Any
+
+from torch import nn
+
+from plugins.base import Plugin
+from plugins.decoder_spec import DecoderSpec
+
+from ...kernels.matmul import Format
+from ...kernels.matrix import Matrix
+from ..runners import fused, vision
+from ..runners.layers import (
+    ENCODER_ATTENTION,
+    PatchLinear,
+    QuantizedEmbedding,
+    QuantizedExperts,
+    QuantizedLinear,
+)
+from .recipes import Recipe
+from .weights import Weights
+
+
+def quantize(
+    model: Any, plugin: Plugin, spec: DecoderSpec, weights: Weights, recipe: Recipe
+) -> fused.FusedDecoder | None:
+    """Gives the fused decoder, if that fits. Tensors that stay float32 are left unread."""
+    embedding, head = _embedding_and_head(model, spec, weights, recipe.head)
+    decoder = None
+    if fused.can_fuse(spec):
+        rotary = model.get_submodule(f"{spec.path}.{spec.names.rotary}")
+        decoder = fused.FusedDecoder(spec, rotary, weights, recipe, embedding, head)
+    _vision_blocks(model, plugin, weights, recipe.encoder)
+    for path, module in list(model.named_modules()):
+        if not any(re.search(pattern, path) for pattern in plugin.keep_float):
+            format = recipe.decoder if path.startswith(f"{spec.path}.") else recipe.encoder
+            if replacement := _replacement(path, module, spec, weights, format):
+                model.set_submodule(path, replacement)
+    return decoder
+
+
+def _embedding_and_head(
+    model: Any, spec: DecoderSpec, weights: Weights, format: Format
+) -> tuple[Matrix, Matrix]:
+    decoder, tables = model.get_submodule(spec.path), {}
+    for name, child in list(decoder.named_children()):
+        if isinstance(child, nn.Embedding):
+            tables[name] = weights.matrix(format, f"{spec.path}.{name}")
+            scale = float(getattr(child, "embed_scale", 1.0))
+            setattr(decoder, name, QuantizedEmbedding(tables[name], scale))
+    embedding = tables[spec.names.embedding]
+    head = embedding if weights.head_is_embedding else weights.matrix(format, spec.names.head)
+    weights.unread.discard(weights.head)
+    model.set_submodule(spec.names.head, QuantizedLinear(head))
+    return embedding, head
+
+
+def _vision_blocks(model: Any, plugin: Plugin, weights: Weights, format: Format) -> None:
+    config, path = model.get_submodule(plugin.tower).config, f"{plugin.tower}.{plugin.tower_blocks}"
+    config._attn_implementation = ENCODER_ATTENTION
+    names, blocks = plugin.block_names, model.get_submodule(path)
+    if names and vision.can_fuse(blocks[0], names, config.hidden_act):
+        for number, block in enumerate(blocks):
+            block.forward = vision.FusedBlock(block, f"{path}.{number}", names, weights, format)
+
+
+def _replacement(
+    path: str, module: nn.Module, spec: DecoderSpec, weights: Weights, format: Format
+) -> nn.Module | None:
+    names = spec.names
+    if isinstance(module, nn.Linear) and f"{path}.weight" in weights.unread:
+        return QuantizedLinear(weights.matrix(format, path))
+    if isinstance(module, nn.Conv3d):
+        return PatchLinear(module)
+    if f"{path}.{names.experts_gate_up}" in weights.unread:
+        gate_up = weights.experts(format, f"{path}.{names.experts_gate_up}")
+        down = weights.experts(format, f"{path}.{names.experts_down}")
+        return QuantizedExperts(gate_up, down, getattr(module, names.experts_activation))
+    return None
