@@ -199,8 +199,9 @@ def test_an_adapter_that_cannot_be_merged_never_leaves_the_base_serving(tiny, co
     refused("VLSCORE_ADAPTER.*not a folder", base, adapter=tmp_path / "absent")
     fine_tune(tiny()[1], own := tmp_path / "own")
     refused(r"several adapters \(foreign, own\)")
-    edit_json(own / "adapter_config.json", init_lora_weights="pissa")
-    refused("init_lora_weights.*merge_and_unload", base, adapter=own)
+    for kind in "pissa_niter_4", "astra", "yet_to_be_invented":
+        edit_json(own / "adapter_config.json", init_lora_weights=kind)
+        refused(f"init_lora_weights={kind}.*merge_and_unload", base, adapter=own)
     (own / "adapter_config.json").unlink()
     refused("no adapter_config.json", base, adapter=own)
 

@@ -24,8 +24,11 @@ _UNSUPPORTED = (
     "use_qalora",
     "use_bdlora",
     "arrow_config",
+    "kasa_config",
 )
-_CHANGES_THE_BASE = ("pissa", "olora", "corda", "loftq", "lora_ga")
+# The values of `init_lora_weights` that leave the base as it was. With any other, such as PiSSA's,
+# the adapter may have been trained on weights that we do not have.
+_KEEPS_THE_BASE = ("true", "false", "gaussian", "eva", "orthogonal", "mica", "nora")
 _CURE = "Merge it with peft's `merge_and_unload`, and register the merged model instead."
 
 
@@ -68,8 +71,9 @@ class Adapter:
         if self._config.get("peft_type") != "LORA":
             raise StartupError(f"The adapter is {self._config.get('peft_type')}, not LoRA. {_CURE}")
         options = [option for option in _UNSUPPORTED if self._config.get(option)]
-        if str(self._config.get("init_lora_weights")).lower().startswith(_CHANGES_THE_BASE):
-            options.append("init_lora_weights")
+        start = str(self._config.get("init_lora_weights") or False).lower()
+        if start not in _KEEPS_THE_BASE:
+            options.append(f"init_lora_weights={start}")
         if options:
             raise StartupError(f"The service cannot merge an adapter with `{options[0]}`. {_CURE}")
 
