@@ -67,7 +67,7 @@ class Gemma4(Plugin):
             self.resized(frames[0], layout.size), do_resize=False, max_soft_tokens=room
         )
         rows, columns = dense_grid(padded.image_position_ids[0])
-        real = slice(rows * columns)  # nobody reads the padding, so the tower never sees it
+        real = slice(rows * columns)  # the vision encoder is spared the padding
         seen = model.model.get_image_features(
             padded.pixel_values[:, real], padded.image_position_ids[:, real], return_dict=True
         )

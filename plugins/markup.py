@@ -3,7 +3,20 @@
 import json
 import re
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any, NamedTuple
+
+# As chat templates take it: `role`, `content` as a list of text, image and video parts, and perhaps
+# `reasoning_content`, `tool_calls` or `tool_call_id`.
+Message = dict[str, Any]
+
+
+def text_part(text: str) -> dict[str, str]:
+    return {"type": "text", "text": text}
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 class Markers(NamedTuple):
@@ -13,6 +26,7 @@ class Markers(NamedTuple):
 
 
 THINK = Markers("<think>", "</think>")
+_BARE_KEY = re.compile(r"[^\s{},:\[\]](?:[^{},:]*[^\s{},:])?(?=\s*:)")
 
 
 class ToolFormat:
@@ -32,6 +46,65 @@ class ToolFormat:
     def parse_own(self, text: str, schemas: Mapping[str, Any]) -> tuple[str, Any]:
         raise ValueError("not a JSON object")
 
+    def readings(self, argument: Any) -> list[Any]:
+        """All that a parsed argument may stand for, where the markup does not show its type."""
+        return [argument]
+
+    def as_text(self, messages: list[Message], tools: list[Any]) -> list[Message]:
+        """Tools, calls and results in plain messages, for a template that would drop them."""
+        opener, closer, _ = self.markers
+        plain = []
+        if tools:
+            listed = "\n".join(_json(tool["function"]) for tool in tools)
+            how = f'{opener}{{"name": "...", "arguments": {{...}}}}{closer}'
+            offer = f"You can call these functions:\n{listed}\nTo call one, answer with {how}"
+            plain.append({"role": "system", "content": [text_part(offer)]})
+        for message in messages:
+            role, content = message["role"], list(message["content"])
+            if role == "tool":
+                role, content = "user", [text_part("The function returned: "), *content]
+            for call in message.get("tool_calls", ()):
+                content.append(text_part(opener + _json(call["function"]) + closer))
+            plain.append({"role": role, "content": content or [text_part("")]})
+        return plain
+
+
+class HermesTools(ToolFormat):
+    """In the words that Qwen2.5 was trained on, which Qwen2.5-VL's template leaves out."""
+
+    def as_text(self, messages: list[Message], tools: list[Any]) -> list[Message]:
+        plain: list[Message] = []
+        for role, group in groupby(messages, lambda message: message["role"]):
+            run = list(group)
+            plain += [self._results(run)] if role == "tool" else map(self._with_calls, run)
+        if not tools:
+            return plain
+        offer = (
+            "# Tools\n\nYou may call one or more functions to assist with the user query.\n\n"
+            "You are provided with function signatures within <tools></tools> XML tags:\n<tools>\n"
+            + "\n".join(map(_json, tools))
+            + "\n</tools>\n\nFor each function call, return a json object with function name and "
+            "arguments within <tool_call></tool_call> XML tags:\n<tool_call>\n"
+            '{"name": <function-name>, "arguments": <args-json-object>}\n</tool_call>'
+        )
+        if all(message["role"] != "system" for message in messages):
+            offer = f"You are a helpful assistant.\n\n{offer}"
+        return [*plain, {"role": "system", "content": [text_part(offer)]}]
+
+    def _with_calls(self, message: Message) -> Message:
+        content = list(message["content"])
+        for call in message.get("tool_calls", ()):
+            gap = "\n" if any(part.get("text") for part in content) else ""
+            content.append(text_part(f"{gap}<tool_call>\n{_json(call['function'])}\n</tool_call>"))
+        return {"role": message["role"], "content": content}
+
+    def _results(self, messages: list[Message]) -> Message:
+        content: list[Any] = []
+        for message in messages:
+            opener = text_part("\n<tool_response>\n" if content else "<tool_response>\n")
+            content += [opener, *message["content"], text_part("\n</tool_response>")]
+        return {"role": "user", "content": content}
+
 
 class TaggedTools(ToolFormat):
     """<function=name><parameter=key>value</parameter></function>, with strings left bare."""
@@ -46,6 +119,9 @@ class TaggedTools(ToolFormat):
         for key, value in re.findall(r"<parameter=([^>]+)>\n?(.*?)\n?</parameter>", text, re.S):
             arguments[key] = _typed(value, declared.get(key))
         return function[1], arguments
+
+    def readings(self, argument: Any) -> list[Any]:
+        return [argument, _typed(argument, None)] if isinstance(argument, str) else [argument]
 
 
 def _typed(text: str, schema: Any) -> Any:
@@ -71,7 +147,7 @@ class BracedTools(ToolFormat):
         if not (call := re.fullmatch(r"\s*call:([^{]+)(\{.*\})\s*", text, re.S)):
             raise ValueError("no call")
         pieces = [
-            json.dumps(piece) if inside % 2 else re.sub(r"([^\s{},:\[\]]+)\s*:", r'"\1":', piece)
+            json.dumps(piece) if inside % 2 else _BARE_KEY.sub(lambda key: _json(key[0]), piece)
             for inside, piece in enumerate(call[2].split(self.quote))
         ]
         return call[1], json.loads("".join(pieces))

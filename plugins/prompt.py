@@ -1,6 +1,5 @@
 """A conversation to the token ids and positions that a model reads."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,11 +11,10 @@ from transformers.utils.chat_template_utils import render_jinja_template
 from processing.errors import RequestError, StartupError
 
 from .base import Ids, Layout, Plugin
+from .markup import Message, text_part
 from .vocabulary import Vocabulary
 
-# As chat templates take it: `role`, `content` as a list of text, image and video parts, and perhaps
-# `tool_calls` or `tool_call_id`.
-Message = dict[str, Any]
+__all__ = ["Message", "Prompt", "PromptBuilder", "text_part"]
 
 
 @dataclass(frozen=True)
@@ -30,10 +28,6 @@ class Prompt:
         """The positions of `count` tokens of the answer, from its `start`th."""
         following = self.positions[:, -1:].max() + 1 + start
         return np.tile(following + np.arange(count), (len(self.positions), 1))
-
-
-def text_part(text: str) -> dict[str, str]:
-    return {"type": "text", "text": text}
 
 
 class PromptBuilder:
@@ -58,6 +52,7 @@ class PromptBuilder:
         on, off, usual = (self._run_template(hello, None, mode) for mode in (True, False, None))
         self.can_think = on != off or self._opens_reasoning(on)
         self.thinks_unasked = usual != off
+        self._prefers_strings = self._takes_strings()
 
     def ids_of(self, tokens: Sequence[str]) -> list[int]:
         """The ids of those control tokens that this model has."""
@@ -72,9 +67,14 @@ class PromptBuilder:
             raise RequestError("unsupported", message, "thinking")
         messages, tools = self.vocabulary.escape(messages), self.vocabulary.escape(tools)
         if "tools" not in self.template:
-            messages, tools = self._with_tools_as_text(messages, tools), None
+            messages, tools = self.plugin.tools.as_text(messages, tools or []), None
+        elif not self.plugin.tools.writes_json:
+            messages = [_with_named_arguments(message) for message in messages]
+        messages = _system_first(messages)
+        if self._prefers_strings:
+            messages = _with_strings(messages)
         try:
-            text = self._run_template(_system_first(messages), tools, thinking)
+            text = self._run_template(messages, tools, thinking)
         except Exception:  # a template may raise anything
             message = (
                 "The model's chat template cannot express these messages or tools. Include a "
@@ -114,25 +114,36 @@ class PromptBuilder:
         markers = self.plugin.thinking
         return markers is not None and text.rstrip().endswith(markers.open + markers.label)
 
-    def _with_tools_as_text(self, messages: list[Message], tools: Any) -> list[Message]:
-        """Tools, calls and results in plain messages, for a template that would drop them."""
-        opener, closer, _ = self.plugin.tools.markers
-        plain = []
-        if tools:
-            listed = "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools)
-            how = f'{opener}{{"name": "...", "arguments": {{...}}}}{closer}'
-            offer = f"You can call these functions:\n{listed}\nTo call one, answer with {how}"
-            plain.append({"role": "system", "content": [text_part(offer)]})
-        for message in messages:
-            role, content = message["role"], list(message["content"])
-            if role == "tool":
-                role, content = "user", [text_part("The function returned: "), *content]
-            for call in message.get("tool_calls", ()):
-                content.append(
-                    text_part(opener + json.dumps(call["function"], ensure_ascii=False) + closer)
-                )
-            plain.append({"role": role, "content": content or [text_part("")]})
-        return plain
+    def _takes_strings(self) -> bool:
+        """Whether the template says the same of a string as of a list of parts, spaces aside."""
+        roles = "system", "user", "assistant", "user"
+        listed = [{"role": role, "content": [text_part("Hello")]} for role in roles]
+        try:
+            texts = [self._run_template(m, None, None) for m in (listed, _with_strings(listed))]
+        except Exception:  # a template may raise anything
+            return False
+        return len({"".join(t.split()) for t in texts}) == 1
+
+
+def _with_strings(messages: list[Message]) -> list[Message]:
+    """Templates are written for text as a string. In a list, even no text counts as some."""
+    return [
+        message | {"content": parts[0]["text"]}
+        if len(parts := message["content"]) == 1 and parts[0]["type"] == "text"
+        else message
+        for message in messages
+    ]
+
+
+def _with_named_arguments(message: Message) -> Message:
+    """Markup other than JSON has no place for a past call's malformed arguments but a parameter."""
+    calls = [
+        call | {"function": call["function"] | {"arguments": {"arguments": arguments}}}
+        if isinstance(arguments := call["function"]["arguments"], str)
+        else call
+        for call in message.get("tool_calls", ())
+    ]
+    return message | {"tool_calls": calls} if calls else message
 
 
 def _system_first(messages: list[Message]) -> list[Message]:

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from .base import Layout
 from .boxes import BoxFormat, CornerBoxes
+from .markup import HermesTools
 from .qwen import QwenPlugin
 
 
@@ -22,6 +23,7 @@ class Qwen25VL(Qwen2VL):
     family = "Qwen2.5-VL"
     architecture = "Qwen2_5_VLForConditionalGeneration"
     boxes = BoxFormat(in_pixels=True)
+    tools = HermesTools()
 
     def time_step(self, layout: Layout) -> float:
         return float(self.config.vision_config.tokens_per_second * layout.seconds_a_step)

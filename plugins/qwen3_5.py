@@ -1,4 +1,4 @@
-"""Qwen3.5: Qwen3-VL's tower, before a decoder whose layers mostly hold recurrent state."""
+"""Qwen3.5: Qwen3-VL's vision encoder, before a decoder whose layers mostly hold recurrent state."""
 
 from .markup import TaggedTools
 from .qwen3_vl import Qwen3VL

@@ -28,6 +28,10 @@ class Weather(BaseModel):
 
 
 TOOL = openai.pydantic_function_tool(Weather)
+ALLOWING_ANOTHER = {
+    "type": "allowed_tools",
+    "allowed_tools": {"mode": "auto", "tools": [{"type": "function", "function": {"name": "x"}}]},
+}
 
 
 @pytest.fixture
@@ -222,6 +226,7 @@ def test_file_parts_low_detail_and_late_system_messages(score):
         ({"reasoning_effort": "high"}, "unsupported", "thinking"),
         ({"tool_choice": "required"}, "invalid_request", "tool_choice"),
         ({"extra_body": {"min_p": 0.1}}, "invalid_request", "min_p"),
+        ({"tools": [TOOL], "tool_choice": ALLOWING_ANOTHER}, "invalid_request", "tool_choice"),
         ({"messages": [{"role": "robot"}]}, "invalid_request", "messages[0].role"),
         (
             {"messages": [{"role": "assistant", "content": [PICTURE]}]},
@@ -235,3 +240,45 @@ def test_what_is_not_honoured_is_refused(client, options, code, param):
     with pytest.raises(openai.BadRequestError) as caught:
         client.chat.completions.create(**ASK | options)
     assert (caught.value.code, caught.value.param) == (code, param)
+
+
+def test_what_gateways_attach_changes_nothing(client):
+    def answer(on_message, on_call, on_part, **options):
+        call = {"id": "1", "type": "function", "function": {"name": "Weather", "arguments": "{"}}
+        messages = [
+            {"role": "user", "content": [{"type": "text", "text": "Cold?"} | on_part]},
+            {"role": "assistant", "content": None, "tool_calls": [call | on_call]} | on_message,
+            {"role": "tool", "tool_call_id": "1", "content": "That was not JSON."},
+        ]
+        create = client.chat.completions.create
+        return create(model="", messages=messages, max_tokens=6, extra_body=options).choices
+
+    litellm = {"provider_specific_fields": {"refusal": None}}
+    assert answer({}, {}, {}) == answer(
+        litellm | {"thinking_blocks": [], "images": [], "function_call": None, "unheard_of": None},
+        litellm | {"index": 0},
+        {"prompt_cache_breakpoint": {"mode": "explicit"}, "cache_control": {"type": "ephemeral"}},
+        prompt_cache_options={"ttl": "30m"},
+        min_p=0.0,
+    )
+
+
+def test_special_tokens_are_kept_on_request(score):
+    with writing(score, "<|box_start|>a<|box_end|>"):
+        replies = [score(**ASK, skip_special_tokens=skip) for skip in (True, False)]
+    contents = [reply["choices"][0]["message"]["content"] for reply in replies]
+    assert contents == ["a", "<|box_start|>a<|box_end|>"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "advice"),
+    [
+        ({"temprature": 1}, "Did you mean `temperature`?"),
+        ({"best_of": 3}, "Leave it out."),
+        ({"guided_json": {}}, "`response_format`"),
+        ({"enable_thinking": True}, "`thinking`"),
+        ({"messages": [{"role": "user", "content": [PICTURE | {"max_pixels": 9}]}]}, "`max_image_"),
+    ],
+)
+def test_an_unknown_field_is_pointed_to_ours(score, fields, advice):
+    assert advice in score(**ASK | fields)["error"]["message"]

@@ -138,6 +138,7 @@ def test_a_killed_batch_resumes_with_each_file_once(tiny, score, tmp_path):
     (folder / "more" / "clip.mp4").write_bytes(clip([mosaic(1, (64, 64))] * 2, 2))
     (folder / "notes.txt").write_text("not a picture")
     (folder / ".DS_Store").touch()
+    (folder / "linked").symlink_to(folder / "more")
     fields = {"prompt": "Go", "max_new_tokens": 60, "deadline_ms": 1}
     request.write_text(json.dumps(fields))
     words = ["batch", folder, "--request", request, "--out", out, "--model", tiny()[0]]
@@ -149,7 +150,9 @@ def test_a_killed_batch_resumes_with_each_file_once(tiny, score, tmp_path):
     assert whole.count(b"\n") < 42
     out.write_bytes(whole[:-25])  # as if the kill had come in mid-row
 
-    assert "42 rows, of which 1 are errors" in invoke(*words).stdout
+    resumed = invoke(*words)
+    assert "42 rows, of which 1 are errors" in resumed.stdout
+    assert "'linked' is a link to a folder, and was passed over" in resumed.stderr
     rows = {row["file"]: row for row in rows_of(out)}
     assert len(rows) == len(rows_of(out)) == 42
     assert (
@@ -164,6 +167,27 @@ def test_a_killed_batch_resumes_with_each_file_once(tiny, score, tmp_path):
     with pytest.raises(StartupError, match="another request"):
         invoke(*words)
     assert out.read_bytes() == finished
+
+
+def test_eval_runs_the_files_that_the_truth_names(tiny, score, tmp_path):
+    for number in range(3):
+        mosaic(number).save(tmp_path / f"{number}.png")
+    (tmp_path / "request.json").write_text('{"labels": ["cat", "dog"]}')
+    answers = [score(image=b64(mosaic(n)), labels=["cat", "dog"])["result"] for n in (0, 1)]
+    other = {"cat": "dog", "dog": "cat"}[answers[1]]
+    (tmp_path / "truth.csv").write_text(f"file,animal\n0.png,{answers[0]}\n1.png,{other}")
+    words = ["eval", tmp_path, "--truth", tmp_path / "truth.csv", "--json", "--model", tiny()[0]]
+    out = tmp_path / "results.jsonl"
+    figures = json.loads(
+        invoke(*words, "--request", tmp_path / "request.json", "--out", out).stdout
+    )
+    assert figures["fields"] == {"animal": {"right": 1, "near": 0, "wrong": 1, "total": 2}}
+    assert sorted(row["file"] for row in rows_of(out)) == ["0.png", "1.png"]
+
+    (tmp_path / "truth.csv").write_text("file,total\n0.png,RM 7.50\n2.png,9.00")
+    with writing(score, '{"total": 7.5}'):  # with no request, the columns are the schema
+        [mistake] = json.loads(invoke(*words).stdout)["mistakes"]
+    assert (mistake["file"], mistake["value"]) == ("2.png", 7.5)
 
 
 def test_results_of_format_1_stay_readable(tmp_path):

@@ -96,7 +96,7 @@ def qwen35():
 
 
 def qwen2(kind="Qwen2VL", vision=None):
-    tokenizer = qwen_files.tokenizer(WORDS, plain=())
+    tokenizer = qwen_files.tokenizer(WORDS, plain=qwen_files.PLAIN[:8] if vision else ())
     vision = vision or {"embed_dim": 80, "hidden_size": 96, "mlp_ratio": 2}
     config = getattr(hf, f"{kind}Config")(
         text_config=TEXT

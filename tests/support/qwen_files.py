@@ -9,6 +9,8 @@ from tokenizers import AddedToken
 from transformers import Qwen2Tokenizer
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
+from vlscore.engine.grammar import Grammars
+
 SPECIAL = [
     f"<|{name}|>"
     for name in (
@@ -63,3 +65,14 @@ def tokenizer(size=None, special=SPECIAL, plain=PLAIN, eos="<|im_end|>", **names
     made.add_tokens([AddedToken(token, special=True, normalized=False) for token in special], True)
     made.add_tokens([AddedToken(token, normalized=False) for token in plain])
     return made
+
+
+@cache
+def whole_tokenizer():
+    return tokenizer()
+
+
+@cache
+def whole_grammars():
+    whole = whole_tokenizer()
+    return Grammars(whole, len(whole), [whole.eos_token_id])

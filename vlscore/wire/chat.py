@@ -5,148 +5,14 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from plugins.prompt import Message, text_part
 from processing.errors import RequestError, quoted
-from processing.pages import too_many_pictures
 
-from ..service.request import Extract, Question, Request, Tool, Tools, Upload, upload_part
+from ..service.request import Extract, Question, Request, Tool, Tools, Upload
 from ..service.settings import Settings
-from .fields import (
-    Budgets,
-    Count,
-    Fields,
-    File,
-    GenerationFields,
-    Real,
-    Text,
-    Whole,
-    from_json_text,
-    upload,
-)
-from .json_text import parse_json
+from .chat_messages import ECHOED, ChatMessage, unsupported
+from .fields import Budgets, Count, Fields, GenerationFields, Real, Text, Whole, from_json_text
 
-_LOW_DETAIL_TOKENS = 256
 _MOST_TOOLS = 128
-_Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-
-
-def _wrapped(key: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
-
-
-def _unsupported(param: str, cure: str) -> RequestError:
-    return RequestError(
-        "unsupported", f"The service does not support this `{param}`. {cure}", param
-    )
-
-
-class Link(Fields):
-    url: File
-    detail: Annotated[Literal["auto", "low", "high", "original"], _Lowered] = "auto"
-
-
-class Attachment(Fields):
-    ignored = ("filename",)
-    file_data: File = None
-    file_id: str | None = None
-
-
-class Part(Fields):
-    synonyms: ClassVar[dict[str, str]] = {"refusal": "text"}
-    ignored = ("cache_control", "annotations", "id", "index")
-    type: Annotated[str, _Lowered]
-    text: Text | None = None
-    image_url: Annotated[Link, _wrapped("url")] | None = None
-    video_url: Annotated[Link, _wrapped("url")] | None = None
-    file: Attachment | None = None
-    input_audio: Any = None
-
-    def as_upload(self, param: str) -> Upload:
-        if self.type == "image_url" and self.image_url:
-            budget = _LOW_DETAIL_TOKENS if self.image_url.detail == "low" else None
-            return upload(self.image_url.url, f"{param}.image_url")._replace(budget=budget)
-        if self.type == "video_url" and self.video_url:
-            return upload(self.video_url.url, f"{param}.video_url", is_video=True)
-        if self.type == "file" and self.file:
-            if self.file.file_id:
-                raise _unsupported(f"{param}.file.file_id", "Send the file as `file_data`.")
-            return upload(self.file.file_data, f"{param}.file")
-        if self.type in ("text", "image_url", "video_url", "file"):
-            raise RequestError("invalid_request", f"`{param}.{self.type}` is missing.", param)
-        raise _unsupported(f"{param}.type", "Use text, image_url, file or video_url.")
-
-
-class Called(Fields):
-    ignored = ("parsed_arguments",)
-    name: Text
-    arguments: Any = "{}"
-
-    def for_template(self, param: str, settings: Settings) -> dict[str, Any]:
-        arguments = self.arguments
-        if isinstance(arguments, str):
-            arguments = parse_json(arguments or "{}", settings.max_json_depth, f"{param}.arguments")
-        return {"name": self.name, "arguments": arguments}
-
-
-class PastCall(Fields):
-    ignored = ("index",)
-    id: Text = ""
-    type: Literal["function"] = "function"
-    function: Called
-
-
-class ChatMessage(Fields):
-    ignored = (
-        "name",
-        "parsed",
-        "refusal",
-        "annotations",
-        "audio",
-        "reasoning",
-        "reasoning_content",
-    )
-    role: Annotated[
-        Literal["system", "developer", "user", "assistant", "tool", "function"], _Lowered
-    ]
-    content: Annotated[
-        list[Annotated[Part, BeforeValidator(lambda v: text_part(v) if isinstance(v, str) else v)]],
-        Field(fail_fast=True),
-        BeforeValidator(
-            lambda value: [value] if isinstance(value, str) else value,
-            json_schema_input_type=str | list[Part],
-        ),
-    ] = []
-    tool_calls: list[PastCall] = []
-    tool_call_id: Text | None = None
-    function_call: Called | None = None
-
-    def internal(self, param: str, uploads: list[Upload], settings: Settings) -> Message:
-        """Adds its files to `uploads`."""
-        role = {"developer": "system", "function": "tool"}.get(self.role, self.role)
-        content = []
-        for number, part in enumerate(self.content):
-            where = f"{param}.content[{number}]"
-            if part.type in ("text", "refusal") and part.text is not None:
-                content.append(text_part(part.text))
-                continue
-            if role in ("system", "assistant"):
-                raise _unsupported(where, "Send files in user or tool messages.")
-            if len(uploads) == settings.max_images:
-                raise too_many_pictures(settings.max_images, where)
-            content.append(upload_part(len(uploads)))
-            uploads.append(part.as_upload(where))
-        message: Message = {"role": role, "content": content or [text_part("")]}
-        calls = [(call.id, call.function) for call in self.tool_calls]
-        if calls := calls + ([("", self.function_call)] if self.function_call else []):
-            message["tool_calls"] = [
-                {
-                    "id": id_,
-                    "type": "function",
-                    "function": call.for_template(f"{param}.tool_calls", settings),
-                }
-                for id_, call in calls
-            ]
-        return message | ({"tool_call_id": self.tool_call_id} if self.tool_call_id else {})
 
 
 class Function(Fields):
@@ -155,8 +21,14 @@ class Function(Fields):
     parameters: dict[str, Any] = {}
     strict: bool = False
 
+    def internal(self) -> Tool:
+        parameters = self.parameters or {"type": "object", "properties": {}}
+        typed = parameters if "type" in parameters else {"type": "object"} | parameters
+        return Tool(self.name, self.description, typed, self.strict)
+
 
 class OfferedTool(Fields):
+    ignored = ECHOED
     type: Literal["function"] = "function"
     function: Function
 
@@ -181,6 +53,13 @@ class TemplateOptions(Fields):
     enable_thinking: bool | None = None
 
 
+def _name_of(tool: Any) -> str:
+    match tool:
+        case {"function": {"name": str(name)}} | {"name": str(name)}:
+            return name
+    return ""
+
+
 class ChatRequest(GenerationFields, Budgets):
     """OpenAI's Chat Completions, with the scoring request's budgets and deadline."""
 
@@ -189,8 +68,21 @@ class ChatRequest(GenerationFields, Budgets):
     )
     ignored = (
         *("model", "user", "metadata", "store", "service_tier", "prediction", "safety_identifier"),
-        *("prompt_cache_key", "prompt_cache_retention"),
+        *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
     )
+    idle: ClassVar[dict[str, Any]] = {  # vLLM's defaults, which its clients spell out
+        "add_generation_prompt": True,
+        "best_of": 1,
+        "continue_final_message": False,
+        "echo": False,
+        "ignore_eos": False,
+        "include_stop_str_in_output": False,
+        "length_penalty": 1,
+        "min_p": 0,
+        "min_tokens": 0,
+        "stop_token_ids": [],
+        "use_beam_search": False,
+    }
 
     messages: Annotated[
         list[ChatMessage], Field(min_length=1, fail_fast=True), BeforeValidator(from_json_text)
@@ -210,6 +102,7 @@ class ChatRequest(GenerationFields, Budgets):
         None, description="`none` or `minimal` turns thinking off."
     )
     chat_template_kwargs: TemplateOptions = TemplateOptions()
+    skip_special_tokens: bool = Field(True, description="False keeps tokens such as DocTags'.")
     # Each of these would change the answer, so any value but its default is refused.
     n: Whole = 1
     modalities: list[str] = ["text"]
@@ -230,7 +123,7 @@ class ChatRequest(GenerationFields, Budgets):
             "function_call",
         ):
             if getattr(self, name) != ChatRequest.model_fields[name].default:
-                raise _unsupported(name, "Use `tools`." if "function" in name else "Leave it out.")
+                raise unsupported(name, "Use `tools`." if "function" in name else "Leave it out.")
         uploads: list[Upload] = []
         messages = [
             m.internal(f"messages[{n}]", uploads, settings) for n, m in enumerate(self.messages)
@@ -245,6 +138,7 @@ class ChatRequest(GenerationFields, Budgets):
             thinking=self._thinking(),
             stop_on_repetition=self.stop_on_repetition,
             top_logprobs=(self.top_logprobs or 0) if self.wants_logprobs else None,
+            skip_special_tokens=self.skip_special_tokens,
         )
         return self.request(uploads, {"": question}, False, settings)
 
@@ -270,12 +164,7 @@ class ChatRequest(GenerationFields, Budgets):
         return Extract(described | named.schema_, self.show_schema, "response_format")
 
     def _tools(self) -> Tools | None:
-        offered = [
-            Tool(
-                f.name, f.description, {"type": "object", "properties": {}} | f.parameters, f.strict
-            )
-            for f in (tool.function for tool in self.tools)
-        ]
+        offered = [tool.function.internal() for tool in self.tools]
         names = [tool.name for tool in offered]
         if len(set(names)) < len(names):
             raise RequestError("invalid_request", "Two of the `tools` have one name.", "tools")
@@ -288,8 +177,12 @@ class ChatRequest(GenerationFields, Budgets):
                 return Tools(offered, "required", parallel=self.parallel_tool_calls)
             case {"function": {"name": str(name)}} | str(name) if name in names:
                 return Tools(offered, "required", name)
+            case {"allowed_tools": {"mode": "auto" | "required" as mode, "tools": list(listed)}}:
+                allowed = [_name_of(tool) for tool in listed]
+                if all(name in names for name in allowed) and (allowed or mode == "auto"):
+                    return Tools(offered, mode, parallel=self.parallel_tool_calls, allowed=allowed)
         message = (
             f"`tool_choice` is {quoted(json.dumps(self.tool_choice))}. It should be auto, none, "
-            "or, with `tools`, required or one of their names."
+            "or, with `tools`, required, one of their names, or `allowed_tools` with some of them."
         )
         raise RequestError("invalid_request", message, "tool_choice")

@@ -62,7 +62,7 @@ class ChatReply:
                     {"content": delta.content}, {"logprobs": self._logprobs(delta.logprobs)}
                 )
             elif time.monotonic() - last_sent > _KEEP_ALIVE_SECONDS:
-                yield ": reading\n\n"  # a comment, so that proxies see life
+                yield ": waiting\n\n"  # a comment, so that proxies see life
             else:
                 continue
             last_sent = time.monotonic()

@@ -1,6 +1,5 @@
 """What both dialects share: forgiving field names, errors in our words, and the common fields."""
 
-import difflib
 import re
 from functools import cache
 from typing import Annotated, Any, ClassVar, Self
@@ -22,6 +21,7 @@ from processing.pages import Pages
 
 from ..service.request import Question, Request, Upload
 from ..service.settings import Settings
+from .field_names import advice
 from .json_text import parse_json
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -75,8 +75,8 @@ File = Annotated[Any, WithJsonSchema({"type": "string", "description": "Base64, 
 
 
 class _Unknown(ValueError):
-    def __init__(self, name: str, nearest: str) -> None:
-        self.name, self.nearest = name, nearest
+    def __init__(self, name: str, cure: str) -> None:
+        self.name, self.cure = name, cure
 
 
 class Fields(BaseModel):
@@ -85,6 +85,7 @@ class Fields(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, extra="forbid")
     synonyms: ClassVar[dict[str, str]] = {}
     ignored: ClassVar[tuple[str, ...]] = ()  # accepted, since they cannot change an answer
+    idle: ClassVar[dict[str, Any]] = {}  # accepted with the one value at which they do nothing
 
     @model_validator(mode="before")
     @classmethod
@@ -94,11 +95,13 @@ class Fields(BaseModel):
         names = _names_of(cls)
         matched: dict[str, Any] = {}
         for key, value in given.items():
-            if (name := names.get(plain_name(key))) is None:
-                [nearest] = difflib.get_close_matches(plain_name(key[:40]), names, 1, 0)
-                raise _Unknown(key, names[nearest])
+            name = names.get(plain_name(key))
             if value is None or name in cls.ignored:
                 continue
+            if name is None:
+                if key in cls.idle and value == cls.idle[key]:
+                    continue
+                raise _Unknown(key, advice(plain_name(key[:40]), names))
             if matched.setdefault(name, value) != value:
                 raise ValueError(f"has `{name}` twice, under different names. Keep one")
         return matched
@@ -124,7 +127,7 @@ def _in_our_words(error: ValidationError) -> RequestError:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in fault["loc"])
     param, cause = "".join(steps).lstrip("."), fault.get("ctx", {}).get("error")
     if isinstance(cause, _Unknown):
-        message = f"{quoted(cause.name)} is not a field. Did you mean `{cause.nearest}`?"
+        message = f"{quoted(cause.name)} is not a field. {cause.cure}"
         return RequestError("invalid_request", message, f"{param}.{cause.name[:60]}".lstrip("."))
     wording = {"missing": "is missing", "model_type": "should be an object"}.get(fault["type"])
     wording = wording or str(cause or re.sub(r"^\w+ (?=should)", "", fault["msg"]))
@@ -143,7 +146,7 @@ def upload(value: Any, param: str, is_video: bool = False) -> Upload:
 
 
 class GenerationFields(Fields):
-    """How an answer is written."""
+    """How an answer is generated."""
 
     temperature: Real | None = Field(None, ge=0, le=100, description="0 is greedy, the default.")
     top_p: Real | None = Field(None, ge=0, le=1)
