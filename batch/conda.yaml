@@ -9,13 +9,18 @@ dependencies:
   - pytorch-cpu=2.13.0
   - torchvision=0.28.0=cpu*
   - numba=0.68
+  # For PDFs that name a Chinese, Japanese or Korean font and do not embed it.
+  - font-ttf-noto-cjk
   - numpy=2.3 # the newest that azureml-dataset-runtime allows
   - pip:
       - av==18.1.1
       - azureml-core==1.61.0.post4
       - azureml-dataset-runtime[fuse]==1.62.0.post1
       - azureml-inference-server-http==1.5.1
+      - babel==2.19.0
+      - charset-normalizer==3.5.3
       - flask==3.1.3
+      - greenlet==3.5.6
       - gunicorn==27.0.1
       - huggingface-hub==2.8.0
       - jinja2==3.1.6
@@ -27,6 +32,7 @@ dependencies:
       - pydantic==2.12.5
       - pydantic-settings==2.16.4
       - pypdfium2==5.15.2
+      - python-calamine==0.11.0
       - pyyaml==6.0.5
       - qwen-vl-utils==0.0.14
       - regex==2026.12.23

@@ -3,23 +3,52 @@
 import io
 
 import numpy as np
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageOps
+
+from .hdr import to_sdr
+from .picture import Size
 
 _SRGB = ImageCms.createProfile("sRGB")
 _BITS_PER_SAMPLE, _PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
+_JUDGED_AT = 1024  # pixels on the longer side
+_NEAR_WHITE, _NEAR_BLACK = 225, 100
+_WIDEST_STROKE = 0.08  # of the longer side
 
 
 def as_seen(image: Image.Image) -> Image.Image:
-    """sRGB at eight bits, with transparency on white."""
-    profile = image.info.get("icc_profile")
+    """sRGB at eight bits, with transparency on white unless that would hide what is drawn."""
+    profile, coding = image.info.get("icc_profile"), image.info.get("nclx_profile")
     if image.mode.startswith(("I", "F")):
         image = _eight_bits(image)
-    if not image.has_transparency_data:
-        return _to_srgb(image, profile)
-    clear = image.convert("LA" if image.mode in ("L", "LA", "La") else "RGBA")
-    flat = Image.new("RGB", image.size, "white")
-    flat.paste(_to_srgb(clear.convert(clear.mode[:-1]), profile), mask=clear.getchannel("A"))
-    return flat
+    alpha = None
+    if image.has_transparency_data:
+        mode = "LA" if image.mode in ("L", "LA", "La") else "RGBA"
+        image = image if image.mode == mode else image.convert(mode)
+        image, alpha = image.convert(mode[:-1]), image.getchannel("A")
+    image = _to_srgb(image, profile)
+    if coding and not profile:
+        image = to_sdr(image, coding["transfer_characteristics"], coding["color_primaries"])
+    if alpha and alpha.getextrema() != (255, 255):
+        image.paste(_ground(image, alpha), mask=ImageOps.invert(alpha))
+    return image
+
+
+def _ground(image: Image.Image, alpha: Image.Image) -> str:
+    """White print is meant for a dark page. A white card with print on it is not."""
+    size = Size(*image.size).scaled(min(1, _JUDGED_AT / max(image.size)))
+    colours = np.asarray(image.resize(size, Image.Resampling.NEAREST))
+    opacity = np.asarray(alpha.resize(size, Image.Resampling.NEAREST))
+    drawn = opacity > opacity.max() // 4
+    white = drawn & (colours.min(axis=2) >= _NEAR_WHITE)
+    inside = np.pad(drawn, 1, constant_values=True)
+    inside = inside[:-2, 1:-1] & inside[2:, 1:-1] & inside[1:-1, :-2] & inside[1:-1, 2:]
+    outline, area = np.count_nonzero(white & ~inside), np.count_nonzero(white)
+    # An area over half its outline is the width of a stroke.
+    is_print = outline > max(size) / 8 and 2 * area / outline < _WIDEST_STROKE * max(size)
+    if not outline or not (is_print or area == np.count_nonzero(drawn)):
+        return "white"
+    dark = np.count_nonzero(drawn & (colours.max(axis=2) < _NEAR_BLACK))
+    return "grey" if dark > area / 50 else "black"
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:

@@ -1,22 +1,20 @@
 """PDF pages, rendered at the size that their budget needs."""
 
 import math
-import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 
 import pypdfium2 as pdfium
 from PIL import Image
 
-from .errors import RequestError
+from . import unshown
+from .errors import Notice
 from .pages import Pages
-from .picture import Picture, Size, check_pixels
+from .pdfium import check_scans, load_page, opened
+from .picture import Picture, Size
 
 _PIXELS_A_POINT = 300 / 72  # the finest rendering that is offered to a model
 _SCAN_BYTES = 150 * 2**20  # PDFium decodes a scanned page whole, whatever size we ask for
-# PDFium aborts the process if two threads enter it, even to close different files.
-_PDFIUM = threading.Lock()
 
 
 def is_pdf(data: bytes) -> bool:
@@ -25,43 +23,36 @@ def is_pdf(data: bytes) -> bool:
     return start >= 0 and b"\0" not in data[:start]
 
 
-@contextmanager
-def _opened(data: bytes, param: str) -> Iterator[pdfium.PdfDocument]:
-    with _PDFIUM:
-        try:
-            with closing(pdfium.PdfDocument(data)) as document:
-                yield document
-        except pdfium.PdfiumError as error:
-            locks = pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY
-            if error.err_code in locks:
-                message = f"`{param}` is a PDF locked with a password. Send an unlocked copy."
-            else:
-                message = f"`{param}` is a PDF that is damaged, empty or cut short. Save it again."
-            raise RequestError("invalid_image", message, param) from None
-
-
 def open_pdf(
-    data: bytes, param: str, pages: Pages, max_pages: int, max_pixels: int
+    data: bytes,
+    param: str,
+    pages: Pages,
+    max_pages: int,
+    max_pixels: int,
+    notices: list[Notice] | None = None,
 ) -> list[Picture]:
-    pictures = []
-    with _opened(data, param) as document:
+    """What cannot be drawn is added to `notices`: for a page, when that page is decoded."""
+    pictures, notices = [], [] if notices is None else notices
+    with opened(data, param) as document:
         for number in pages.of(len(document), max_pages, param):
             points = document.get_page_size(number - 1)
             if not all(0 < side < 1e7 for side in points):
                 raise pdfium.PdfiumError("impossible page size")
             size = Size(*(max(1, round(side)) for side in points))
             detail = Size(*(math.ceil(side * _PIXELS_A_POINT) for side in points))
-            render = partial(_render, data, param, number, max_pixels)
+            render = partial(_render, data, param, number, max_pixels, notices)
             pictures.append(Picture(size, detail, render, _SCAN_BYTES, number, len(document)))
+        notices += unshown.of_document(document, param)
     return pictures
 
 
-def _render(data: bytes, param: str, number: int, max_pixels: int, wanted: Size) -> Image.Image:
-    with _opened(data, param) as document:
-        document.init_forms()  # or a filled form's values would be missing
-        page = document[number - 1]
-        for scan in page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]):
-            check_pixels(Size(*scan.get_px_size()), max_pixels, param)
+def _render(
+    data: bytes, param: str, number: int, max_pixels: int, notices: list[Notice], wanted: Size
+) -> Image.Image:
+    with opened(data, param) as document:
+        page = load_page(document, number)
+        check_scans(page, max_pixels, param)
+        notices += [new for new in unshown.of_page(page, number, param) if new not in notices]
         width, height = page.get_size()
         scale = math.sqrt(wanted.area / (width * height))
         scale = min(scale, 2 * max(wanted) / max(width, height))

@@ -5,15 +5,11 @@ from typing import Literal
 
 from .documents import is_pdf, open_pdf
 from .errors import Notice
-from .images import open_image
+from .images import is_image, open_image
 from .pages import Pages
 from .picture import Picture
 
-_PICTURE = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|RIFF....WEBP"
-    rb"|....ftyp(hei|hev|mif|msf|avi)",
-    re.DOTALL,
-)
+# FFmpeg has no test of a signature alone: it would parse the file, outside a worker.
 _CLIP = re.compile(
     rb"....(ftyp|moov|mdat)|\x1aE\xdf\xa3|RIFF....AVI |FLV\x01|OggS\0|0&\xb2u|\0\0\x01\xba"
     rb"|G[\0@].{186}G",
@@ -23,15 +19,14 @@ _CLIP = re.compile(
 
 def kind_of(data: bytes) -> Literal["image", "video"] | None:
     """Which field a file belongs in, by its first bytes. A PDF counts as an image."""
-    return (
-        "image" if _PICTURE.match(data) or is_pdf(data) else "video" if _CLIP.match(data) else None
-    )
+    return "image" if is_image(data) or is_pdf(data) else "video" if _CLIP.match(data) else None
 
 
 def open_file(
     data: bytes, param: str, pages: Pages, max_pages: int, max_pixels: int
 ) -> tuple[list[Picture], list[Notice]]:
-    """Read the headers alone. `param` names the file in errors."""
+    """Read the headers alone. `param` names the file in errors. Decoding may add notices."""
     if is_pdf(data):
-        return open_pdf(data, param, pages, max_pages, max_pixels), []
+        notices: list[Notice] = []
+        return open_pdf(data, param, pages, max_pages, max_pixels, notices), notices
     return open_image(data, param, pages, max_pages, max_pixels)

@@ -7,8 +7,20 @@ from functools import partial
 from itertools import count
 
 import pillow_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import (  # noqa: F401  (importing a plugin registers it)
+    AvifImagePlugin,
+    BmpImagePlugin,
+    ExifTags,
+    GifImagePlugin,
+    Image,
+    JpegImagePlugin,
+    PngImagePlugin,
+    TiffImagePlugin,
+    UnidentifiedImageError,
+    WebPImagePlugin,
+)
 
+from . import quirks
 from .colour import as_seen
 from .errors import Notice, RequestError
 from .pages import Pages
@@ -17,6 +29,7 @@ from .picture import Picture, Size, check_pixels
 # No other decoder is reachable. Pillow has dozens, and one of them runs Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF")
 _MOST_TIFF_PAGES = 2000  # each is found by walking past those before it
+_BYTES_A_PIXEL = {"WEBP": 20, "AVIF": 16, "HEIF": 16}  # their decoders keep copies of their own
 _SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -30,13 +43,20 @@ _TO_UPRIGHT = {
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 Image.MAX_IMAGE_PIXELS = None  # `check_pixels` applies the limit in our settings
+PngImagePlugin.MAX_TEXT_CHUNK = 2**24  # it also limits colour profiles, and a printer's is large
+
+
+def is_image(data: bytes) -> bool:
+    """By Pillow's own tests of a signature, which parse nothing."""
+    tests = (Image.OPEN[name][1] for name in FORMATS)
+    return any(accepts(data[:16]) for accepts in tests if accepts)
 
 
 @contextmanager
 def _opened(data: bytes, param: str) -> Iterator[Image.Image]:
     try:
-        yield Image.open(io.BytesIO(data), formats=FORMATS)
-    except RequestError:
+        yield Image.open(io.BytesIO(quirks.openable(data)), formats=FORMATS)
+    except (RequestError, MemoryError):
         raise
     except UnidentifiedImageError:
         message = (
@@ -66,7 +86,8 @@ def open_image(
                 size = Size(size.height, size.width)
             decode = partial(_decode, data, param, frame, orientation)
             detail = _true_proportions(image, size)
-            pictures.append(Picture(size, detail, decode, 12 * size.area, number, len(frames)))
+            work = _BYTES_A_PIXEL.get(image.format or "", 12) * size.area
+            pictures.append(Picture(size, detail, decode, work, number, len(frames)))
         # A phone's JPEG often carries a preview or a gain map as a second frame.
         if image.format not in ("TIFF", "MPO") and getattr(image, "is_animated", False):
             message = f"`{param}` has several frames, and only the first was read."
@@ -114,9 +135,10 @@ def _true_proportions(image: Image.Image, size: Size) -> Size:
 def _decode(data: bytes, param: str, frame: int, orientation: int, wanted: Size) -> Image.Image:
     with _opened(data, param) as image:
         image.seek(frame)
-        if image.format in ("JPEG", "MPO"):  # these decode straight to a half, quarter or eighth
-            width, height = wanted[::-1] if orientation >= 5 else wanted
-            image.draft(None, (2 * width, 2 * height))
+        if image.format in ("JPEG", "MPO"):
+            image = quirks.load_jpeg(data, Size(*wanted[::-1]) if orientation >= 5 else wanted)
+        elif masks := quirks.bit_fields(data):
+            image = quirks.load_bit_fields(data, masks, Size(*image.size))
         image.load()
-        seen = as_seen(image)
-        return seen.transpose(_TO_UPRIGHT[orientation]) if orientation > 1 else seen
+        image = as_seen(image)
+    return image.transpose(_TO_UPRIGHT[orientation]) if orientation > 1 else image

@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 import pypdfium2
 import pytest
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageDraw, ImageOps, PngImagePlugin
 
 from processing.errors import RequestError
 from processing.files import kind_of, open_file
@@ -89,6 +89,82 @@ def test_a_colour_that_stands_for_transparent(kind, mode):
     clear, expected = image.getpixel((0, 0)), np.array(image.convert("RGB"))
     expected[(np.atleast_3d(image) == clear).all(axis=-1)] = 255
     assert_looks_like(seen(saved(image, kind, transparency=clear)), Image.fromarray(expected))
+
+
+def lettered(*inks, ground=(0, 0, 0, 0)):
+    image = Image.new("RGBA", (256, 80 * len(inks)), (0, 0, 0, 0))
+    ImageDraw.Draw(image).rounded_rectangle((4, 4, 250, image.height - 4), 9, ground)
+    for row, ink in enumerate(inks):
+        ImageDraw.Draw(image).text((12, 80 * row), "OPEN", ink, font_size=64)
+    return image
+
+
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "TIFF", "AVIF", "GIF"])
+@pytest.mark.parametrize(
+    ("inks", "ground"),
+    [(["white"], "black"), (["#f4f4ee", "red"], "black"), (["white", "black"], "grey")],
+)
+def test_white_print_goes_on_a_ground_that_shows_it(kind, inks, ground):
+    image = lettered(*inks)
+    expected = Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
+    assert_looks_like(seen(saved(image, kind, **(LOSSLESS | LOSSY)[kind])), expected, 9)
+
+
+@pytest.mark.parametrize("image", [lettered("black"), lettered("black", "red", ground="white")])
+def test_dark_print_and_a_white_card_stay_on_white(image):
+    expected = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    assert_looks_like(seen(saved(image)), expected, 0.01)
+
+
+@pytest.mark.parametrize("key", ["workflow", "XML:com.adobe.xmp"])
+@pytest.mark.parametrize("add", ["add_text", "add_itxt"])
+def test_a_png_with_long_text(add, key):
+    notes = PngImagePlugin.PngInfo()
+    getattr(notes, add)(key, "node, " * 3_000_000, zip=True)
+    assert_looks_like(seen(saved(SOURCE, pnginfo=notes)), SOURCE)
+
+
+def test_flaws_outside_the_pixels():
+    png, gif = saved(SOURCE, dpi=(72, 72)), saved(SOURCE, "GIF")
+    for file in png.replace(b"pHYs\0", b"pHYs\1"), png[:-12], png + b"more", gif[:-1]:
+        assert_looks_like(seen(file), SOURCE)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_may_lack_its_end_marker_and_nothing_more(options):
+    file = saved(Image.effect_mandelbrot((96, 64), (-2, -1, 1, 1), 30), "JPEG", **options)
+    for whole in file[:-2], file[:-1], file[:-2] + bytes(100):
+        assert_looks_like(seen(whole), seen(file))
+    cuts = [len(file) - 9, len(file) * 3 // 4, file.find(b"\xff\xd3")]
+    assert {refusal(file[:cut]).code for cut in cuts if cut > 0} == {"invalid_image"}
+
+
+@pytest.mark.parametrize(
+    ("bits", "masks", "header", "compression"),
+    [
+        (16, (0xF800, 0x7E0, 0x1F), 40, 3),
+        (16, (0xF00, 0xF0, 0xF, 0xF000), 108, 3),
+        (16, (0x7C00, 0x3E0, 0x1F, 0x8000), 56, 3),
+        (32, (0xFF, 0xFF00, 0xFF0000), 40, 3),
+        (32, (0x3FF00000, 0xFFC00, 0x3FF), 52, 3),
+        (32, (0xFF00, 0xFF0000, 0xFF000000, 0xFF), 40, 6),
+    ],
+)
+@pytest.mark.parametrize("upwards", [True, False])
+def test_a_bmp_with_any_bit_fields(bits, masks, header, compression, upwards):
+    source = Image.merge("RGBA", [*SOURCE.split(), HOLES]).crop((0, 0, 95, 64))
+    pixels = np.zeros((64, 96 if bits == 16 else 95), f"<u{bits // 8}")
+    for mask, band in zip(masks, source.split(), strict=False):
+        step = mask & -mask
+        pixels[:, :95] |= (np.rint(np.asarray(band) / 255 * (mask // step)) * step).astype(
+            pixels.dtype
+        )
+    info = struct.pack("<IiiHHI20x", header, 95, 64 if upwards else -64, 1, bits, compression)
+    info = (info + struct.pack(f"<{len(masks)}I", *masks)).ljust(header, b"\0")
+    file = b"BM" + struct.pack("<8xI", 14 + len(info)) + info + pixels[:: 1 - 2 * upwards].tobytes()
+    expected = on_white(SOURCE) if len(masks) == 4 else SOURCE
+    assert_looks_like(seen(file), expected.crop((0, 0, 95, 64)), 4.5 if bits == 16 else 0)
+    assert refusal(file[:-500]).code == "invalid_image"
 
 
 def test_grey_with_alpha():
