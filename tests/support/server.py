@@ -12,6 +12,8 @@ import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from vlscore.command.serve import LAUNCH
 
 ROOT = Path(__file__).parents[2]
@@ -29,6 +31,21 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < give_up, "waited too long"
         time.sleep(0.05)
     return result
+
+
+def is_alive(process):
+    """A container's first process may leave orphans as zombies."""
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def workers_under(pid):
+    found = []
+    for child in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.Error):
+            found += [child] * ("vlscore.service.workers" in child.cmdline())
+    return found
 
 
 class Server:

@@ -8,13 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from PIL import ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
 from processing.errors import RequestError
-from processing.files import open_file
 
 from ..batch.runner import read_upload
-from ..service.request import Request, Upload
 from ..service.settings import Settings
 from ..service.watchdog import running
 from ..wire.json_text import decode_text
@@ -40,11 +38,14 @@ def run(
             print(delta.reasoning, end="", file=sys.stderr, flush=True)
             print(delta.content, end="", flush=True)
         reply = scoring_reply(call.outcome(), service.name, named=False)
+        if draw:
+            [picture], _ = service.reader().open_file(uploads[0], request.pages)
+            image = picture.decode(picture.size)
     print("" if streams else json.dumps(reply if as_json else reply["objects"], ensure_ascii=False))
     if not as_json:
         _print_asides(reply)
     if draw:
-        _draw(uploads[0], request, reply["objects"], draw, settings)
+        _draw(image, reply["objects"], draw)
 
 
 def _print_asides(reply: dict[str, Any]) -> None:
@@ -60,9 +61,7 @@ def _print_asides(reply: dict[str, Any]) -> None:
         print(line, file=sys.stderr)
 
 
-def _draw(upload: Upload, request: Request, objects: Any, out: Path, settings: Settings) -> None:
-    [picture], _ = open_file(upload.data, upload.param, request.pages, 1, settings.max_pixels)
-    image = picture.decode(picture.size).resize(picture.size)
+def _draw(image: Image.Image, objects: Any, out: Path) -> None:
     pen, thickness = ImageDraw.Draw(image), max(2, min(image.size) // 200)
     font = ImageFont.load_default(7 * thickness)
     labels = list(dict.fromkeys(item["label"] for item in objects))

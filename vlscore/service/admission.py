@@ -19,6 +19,7 @@ from .settings import MB
 
 _PREFILL_SHARE = 0.75  # of the time left, what prefill may take before we shrink or stop queueing
 _SHRINK_STEP = 0.85
+_LENDABLE_SHARE = 0.75  # of the memory, so that greedy files leave some for ordinary ones
 _BODY_COPIES = 4  # as bytes, as text, as base64 and as a file
 
 
@@ -31,10 +32,18 @@ class Ticket:
     memory: int
     seconds: float = 0.0  # of prefill, as predicted
     job: Job | None = None
+    borrowed: int = 0  # beyond `memory`, for a worker that needs more than was foreseen
 
     @property
     def backlog(self) -> Backlog:
         return (self.job and self.job.backlog) or Backlog(self.seconds)
+
+    def borrow(self, size: int) -> None:
+        """Have `size` bytes on loan from now on, or raise a refusal."""
+        self.admission.lend(self, size)
+
+    def release(self, size: int) -> None:
+        self.memory -= size
 
     def close(self) -> None:
         self.admission.leave(self)
@@ -70,10 +79,24 @@ class Admission:
         with self._lock:
             self._tickets.discard(ticket)
 
+    def lend(self, ticket: Ticket, size: int) -> None:
+        with self._lock:
+            if size > ticket.borrowed:
+                lendable = min(int(_LENDABLE_SHARE * self._memory), self._memory - ticket.memory)
+                if size > lendable:
+                    raise self._too_large(ticket.memory + size)
+                lent = sum(other.borrowed for other in self._tickets) + size - ticket.borrowed
+                if lent > _LENDABLE_SHARE * self._memory or size - ticket.borrowed > self._free():
+                    raise _overloaded("has no memory free for this request")
+            ticket.borrowed = size
+
     def admit(
-        self, ticket: Ticket, request: Request, plan_at: Callable[[int], Plan]
+        self, ticket: Ticket, request: Request, plan_at: Callable[[int], Plan], lost: float = 0.0
     ) -> tuple[Plan, float]:
-        """The plan to run and its predicted seconds to the first token, or a refusal."""
+        """The plan to run and its predicted seconds to the first token, or a refusal.
+
+        The request has `lost` so many seconds to others, which a retry might not.
+        """
         deadline, plan_at = ticket.arrived + request.deadline_ms / 1000, cache(plan_at)
         budgets = _budgets(request.max_image_tokens, request.min_image_tokens)
         full = plan = plan_at(budgets[0])
@@ -85,7 +108,7 @@ class Admission:
             plan = plan_at(budgets[bisect_left(budgets, True, hi=len(budgets) - 1, key=is_roomy)])
         with self._lock:
             left, delay = deadline - time.monotonic(), self._delay(plan)
-            if plan.seconds > left:
+            if plan.seconds > left + lost:
                 raise _too_short(plan, request)
             # A queue that filled the whole deadline would leave every answer in it cut short.
             queued = queue_seconds(plan.seconds, self._backlogs())
@@ -111,17 +134,23 @@ class Admission:
         prefill = plan.seconds + queue_seconds(plan.seconds, backlogs)
         return prefill * (1 + DECODE_SHARE) if backlogs else prefill
 
+    def _free(self) -> int:
+        return self._memory - sum(ticket.memory + ticket.borrowed for ticket in self._tickets)
+
     def _reserve(self, ticket: Ticket, more: int) -> None:
         if (need := ticket.memory + more) > self._memory:
-            message = (
-                f"The request may need {need // MB:,} MB, and this instance has "
-                f"{self._memory // MB:,} MB for requests. Send smaller or fewer pictures or "
-                "`pages`, lower `max_image_tokens` or `max_new_tokens`, or use a larger instance."
-            )
-            raise RequestError("too_large", message)
-        if more + sum(other.memory for other in self._tickets) > self._memory:
+            raise self._too_large(need)
+        if more > self._free():
             raise _overloaded("has no memory free for this request")
         ticket.memory = need
+
+    def _too_large(self, need: int) -> RequestError:
+        message = (
+            f"The request may need {need // MB:,} MB or more, and this instance has "
+            f"{self._memory // MB:,} MB for all requests. Send smaller, simpler or fewer pictures "
+            "or `pages`, lower `max_image_tokens` or `max_new_tokens`, or use a larger instance."
+        )
+        return RequestError("too_large", message)
 
 
 def _budgets(most: int, fewest: int | None) -> list[int]:

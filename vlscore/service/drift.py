@@ -34,7 +34,7 @@ def predictions(
     [inference] = plan.owners
     given, limit = ((), tokens) if isinstance(tokens, int) else (tokens, len(tokens))
     job = Job([Predict(inference.prompt, inference.visuals, list(given), limit)])
-    service.engine.submit(job, plan.media.decode(lambda: True) or {})
+    service.engine.submit(job, plan.media.decode())
     while not isinstance(event := job.events.get()[1], Predicted | RequestError):
         pass
     job.cancel()

@@ -1,22 +1,23 @@
 """A request's files: measured from their headers, fitted to a budget, and decoded last."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from plugins.base import Layout, Plugin
 from plugins.prompt import Message
 from processing.errors import Notice
-from processing.files import open_file
 from processing.pages import Pages, too_many_pictures
 from processing.picture import Picture
-from processing.video import Clip, open_clip
+from processing.video import Clip, FrameRule
 
 from ..engine.jobs import Frames, Visual
-from .request import ClipRow, PictureRow, Request
+from .request import ClipRow, PictureRow, Request, Upload
 from .settings import Settings
+from .workers.reader import FileReader
 
 _PICTURES_A_CLIP = 4  # a clip's frames share this many pictures' budget
+_CLIP_BYTES = 48  # a pixel: a decoder keeps up to 16 frames to predict from
 
 
 class Item(NamedTuple):
@@ -26,28 +27,27 @@ class Item(NamedTuple):
 
 
 class Media:
-    def __init__(self, request: Request, plugin: Plugin, settings: Settings) -> None:
-        self._uploads, self._plugin = request.uploads, plugin
+    def __init__(
+        self, request: Request, plugin: Plugin, settings: Settings, reader: FileReader
+    ) -> None:
+        self._uploads, self._plugin, self._reader = request.uploads, plugin, reader
         self.items: list[Item] = []
         self.notices: list[Notice] = []
-        max_pixels, pictures = settings.max_pixels, 0
-        for index, (data, param, is_video, _) in enumerate(request.uploads):
-            content = hashlib.sha256(data).digest()
-            if is_video:
+        pictures = 0
+        for index, upload in enumerate(request.uploads):
+            content = hashlib.sha256(upload.data).digest()
+            if upload.is_video:
                 if not plugin.video_placeholder:
                     raise plugin.no_video()
-                clip, notices = open_clip(
-                    data, param, request.fps, settings.max_video_frames, max_pixels
-                )
+                rule = getattr(plugin, "frame_rule", FrameRule(2, 4))
+                clip, notices = reader.open_clip(upload, request.fps or rule.fps, rule)
                 self.items.append(Item(index, clip, content + repr(clip.numbers).encode()))
             else:
-                pages, notices = open_file(
-                    data, param, request.pages, settings.max_images, max_pixels
-                )
+                pages, notices = reader.open_file(upload, request.pages)
                 self.items += [Item(index, page, content + b"%d" % page.page) for page in pages]
                 pictures += len(pages)
             if len(self.items) > settings.max_images:
-                raise too_many_pictures(settings.max_images, param)
+                raise too_many_pictures(settings.max_images, upload.param)
             self.notices += notices
         self._alone = pictures == 1
         self._check_pages(request.pages)
@@ -74,13 +74,15 @@ class Media:
                 )
                 notices = [Notice("image_budget_exceeded", message)]
             visuals.append(Visual(layout, hashlib.sha256(digest + repr(layout).encode()).digest()))
-        return Fitted(self.items, visuals, [*self.notices, *notices])
+        return Fitted(self.items, visuals, [*self.notices, *notices], self._uploads, self._reader)
 
 
 class Fitted(NamedTuple):
     items: list[Item]
     visuals: list[Visual]
     notices: list[Notice]
+    uploads: list[Upload]
+    reader: FileReader
 
     @property
     def tokens(self) -> int:
@@ -121,21 +123,36 @@ class Fitted(NamedTuple):
             placed.append(message | {"content": content})
         return placed, visuals
 
+    def worker_bytes(self) -> int:
+        """The most that a worker should need for any one of them, with its copy of the file."""
+        return max((self._work(item) for item in self.items), default=0)
+
+    def _work(self, item: Item) -> int:
+        source, file = item.source, len(self.uploads[item.upload].data)
+        return 2 * file + (
+            source.decode_bytes if isinstance(source, Picture) else _CLIP_BYTES * source.size.area
+        )
+
     def decode_bytes(self) -> int:
         """The most that decoding holds: every result, and the work on one of them."""
         sources = [item.source for item in self.items]
-        work = [s.decode_bytes if isinstance(s, Picture) else 48 * s.size.area for s in sources]
         frames = [1 if isinstance(s, Picture) else len(s.numbers) for s in sources]
         areas = [visual.layout.size.area for visual in self.visuals]
-        return max(work, default=0) + 16 * sum(n * a for n, a in zip(frames, areas, strict=True))
+        return self.worker_bytes() + 16 * sum(n * a for n, a in zip(frames, areas, strict=True))
 
-    def decode(self, wanted: Callable[[], bool]) -> Frames | None:
-        """Every visual's pixels, or None once they are no longer `wanted`."""
+    def decode(self) -> Frames:
+        """Every visual's pixels, in one job for each file. What cannot be drawn joins `notices`."""
         frames: Frames = {}
-        for (_, source, _), (layout, digest) in zip(self.items, self.visuals, strict=True):
-            rendered, frames[digest] = source.render(layout.size), []
-            for frame in rendered if isinstance(rendered, Iterator) else [rendered]:
-                frames[digest].append(frame)
-                if not wanted():
-                    return None
+        reserved, pairs = self.worker_bytes(), zip(self.items, self.visuals, strict=True)
+        for index, group in groupby(pairs, lambda pair: pair[0].upload):
+            upload, pages = self.uploads[index], {}
+            for (_, source, _), (layout, digest) in group:
+                if isinstance(source, Clip):
+                    frames[digest] = self.reader.render_clip(upload, source, layout.size, reserved)
+                else:
+                    pages[digest] = source.page, layout.size
+            rendered = self.reader.render(upload, [*pages.values()], reserved) if pages else []
+            for digest, (image, notices) in zip(pages, rendered, strict=True):
+                frames[digest] = [image]
+                self.notices.extend(notices)
         return frames

@@ -1,7 +1,6 @@
 """The service: a model, loaded and warm, that takes requests from any thread."""
 
 import gc
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from ..engine import machine
 from ..engine.cost_model import CostModel
 from ..engine.engine import Engine
 from ..engine.faults import log
-from ..engine.jobs import Frames, Job
+from ..engine.jobs import Job
 from ..engine.loading.checkpoint import check_folder
 from ..engine.loading.recipes import RECIPES
 from ..engine.model import Model
@@ -22,7 +21,7 @@ from ..engine.prefill import SpecialTokens
 from ..engine.warm_up import warm_up
 from ..kernels.precompile import compiling_aside
 from .admission import Admission, Ticket
-from .call import Call
+from .call import Call, ClientGone
 from .media import Media
 from .model_files import ModelFiles, find_model
 from .plan import Plan
@@ -30,10 +29,12 @@ from .request import Outcome, Request
 from .settings import MB, Settings
 from .tasks.base import Context
 from .text_processor import TextProcessor
+from .workers.pool import Pool
+from .workers.reader import FileReader
+from .workers.supervisor import Terms
 
 _USABLE_MEMORY = 0.9
 _LEAST_SPARE_MEMORY = 128 * MB
-_DECODING_AT_ONCE = 2  # a busy Python thread slows the engine, through the GIL
 
 
 def _load(
@@ -56,12 +57,12 @@ def _spare_memory(settings: Settings) -> int:
     """The bytes that are left for requests and caches, once the model is warm."""
     gc.collect()
     machine.release_memory()
-    used = machine.memory_in_use()
+    used = machine.memory_in_use() + Pool.RESTING_BYTES
     limit = settings.memory_mb * MB if settings.memory_mb else machine.memory_limit()
     if (spare := int(limit * _USABLE_MEMORY) - used) < _LEAST_SPARE_MEMORY:
         raise StartupError(
-            f"The model takes {used // MB:,} MB of the {limit // MB:,} MB allowed, leaving "
-            "none for requests. Use a larger instance, or raise VLSCORE_MEMORY_MB."
+            f"The model and the workers take {used // MB:,} MB of the {limit // MB:,} MB allowed, "
+            "leaving none for requests. Use a larger instance, or raise VLSCORE_MEMORY_MB."
         )
     return spare
 
@@ -81,7 +82,7 @@ class Service:
         special = SpecialTokens(self.text_processor.stops, self.text_processor.prompts.feature_ids)
         self.engine = Engine(model, costs, special, cache_bytes, self.threads)
         self.admission = Admission(settings.max_requests, spare - cache_bytes)
-        self._decoding = threading.BoundedSemaphore(_DECODING_AT_ONCE)
+        self.workers = Pool()
         log.info(
             "%s is ready after %.0f s: %s, %s, %d threads, %d MB in use, %d MB for caches",
             self.name,
@@ -93,10 +94,13 @@ class Service:
             cache_bytes // MB,
         )
 
-    def planner(self, request: Request) -> Callable[[int], Plan]:
+    def reader(self, terms: Terms | None = None) -> FileReader:
+        return FileReader(self.workers, self.settings, terms)
+
+    def planner(self, request: Request, reader: FileReader | None = None) -> Callable[[int], Plan]:
         """Read the files' headers, and give the request's plan at any picture budget."""
         text_processor, settings = self.text_processor, self.settings
-        media = Media(request, text_processor.plugin, settings)
+        media = Media(request, text_processor.plugin, settings, reader or self.reader())
         return lambda budget: Plan(
             request, Context(text_processor, settings, media.fit(budget)), self.engine
         )
@@ -108,31 +112,29 @@ class Service:
         gone: Callable[[], bool] = lambda: False,
     ) -> Call:
         """Admit a request and hand it to the engine, or raise a RequestError."""
+
+        def check_client() -> None:
+            if gone():
+                raise ClientGone
+
         deadline = ticket.arrived + request.deadline_ms / 1000
-        plan, delay = self.admission.admit(ticket, request, self.planner(request))
+        reader = self.reader(Terms(ticket.arrived, deadline, ticket.borrow, check_client))
+        plan_at = self.planner(request, reader)
+        plan, delay = self.admission.admit(ticket, request, plan_at, reader.lost)
         estimate = time.monotonic() - ticket.arrived + delay
-        frames = self._decode(plan, deadline, gone)
+        frames = plan.media.decode()
+        ticket.release(plan.media.worker_bytes())
         ticket.job = job = Job(list(plan.owners), deadline)
-        if frames is not None:
+        if time.monotonic() < deadline:  # or the call ends at once, with nothing written
             self.engine.submit(job, frames)
         return Call(plan, job, ticket.arrived, deadline, estimate, gone)
-
-    def _decode(self, plan: Plan, deadline: float, gone: Callable[[], bool]) -> Frames | None:
-        """None if the deadline came, or the client went, first. The call then sees the same."""
-        if not plan.media.items:
-            return {}
-        if not self._decoding.acquire(timeout=min(max(deadline - time.monotonic(), 0), 1e6)):
-            return None
-        try:
-            return plan.media.decode(lambda: time.monotonic() < deadline and not gone())
-        finally:
-            self._decoding.release()
 
     def answer(self, request: Request) -> Outcome:
         with self.admission.enter() as ticket:
             return self.start(request, ticket).outcome()
 
     def close(self) -> None:
-        """Fail what is waiting, and let the engine's thread end."""
+        """Fail what is waiting, and let the engine's thread and the workers end."""
         message = "The service is restarting. Try again in a minute."
         self.engine.shut_down(RequestError("internal_error", message))
+        self.workers.close()

@@ -36,8 +36,12 @@ def watch(service: Service, exit_process: bool) -> None:
 
 def _watch(service: Service, exit_process: bool) -> None:
     engine = service.engine
-    while engine.is_healthy(service.settings.stall_seconds):
+    # Silent polls are counted, since a clock would run on while the process is suspended.
+    patience, silent = service.settings.stall_seconds, 0
+    recent = min(patience, 2 * _POLL_SECONDS)
+    while engine.thread.is_alive() and silent < max(2, (patience - recent) / _POLL_SECONDS):
         time.sleep(_POLL_SECONDS)
+        silent = 0 if engine.is_healthy(recent) else silent + 1
     if engine.is_shut_down:
         return
     log.error("The engine has %s.", "stalled" if engine.thread.is_alive() else "died")
