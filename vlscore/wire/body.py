@@ -1,5 +1,6 @@
 """A request's fields from its body, judged by what the body holds and not by its content type."""
 
+import json
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -17,6 +18,7 @@ from .json_text import decode_text, parse_json
 
 _FILE_FIELDS = ("image", "images", "file", "files", "video")
 _FORM = re.compile(rb"[A-Za-z_]+(\[\]|%5B%5D)?=[^=]")
+_BOUNDARY = re.compile(rb"\s*--([ -~]{1,200})\r?\ncontent-", re.IGNORECASE)  # headers often omit it
 _MOST_FIELDS = 1000
 
 
@@ -32,12 +34,15 @@ def parse_body(data: bytes, content_type: str, query: bytes, settings: Settings)
         raise too_large(settings)
     mime, options = parse_options_header(content_type)
     mime = mime.lower()
-    if not data[:4096].strip() and not data.strip():
+    if not data or data.isspace():
         raise RequestError("invalid_json", 'The body is empty. Send {"image": ..., "prompt": ...}.')
     if data.startswith(b"\x1f\x8b"):
         raise RequestError("unsupported", "The body is compressed with gzip. Send it as it is.")
-    if not _starts_like_json(data):
-        if data.lstrip(b"\r\n").startswith(b"--") and (boundary := _boundary(data, options)):
+    start = data[:256].decode(json.detect_encoding(data), "replace").lstrip("\ufeff \t\r\n")
+    if not start.startswith(("{", "[", '"')):
+        named = _BOUNDARY.match(data)
+        boundary = named[1] if named else options.get("boundary", "").encode()
+        if boundary and data.lstrip(b"\r\n").startswith(b"--"):
             return _gather([*_form(query), *_parts(data, boundary)])
         kind = kind_of(data) or {"image": "image", "video": "video"}.get(mime.partition("/")[0])
         if kind or mime == "application/pdf":
@@ -48,11 +53,6 @@ def parse_body(data: bytes, content_type: str, query: bytes, settings: Settings)
     if isinstance(value, str) and value.lstrip().startswith("{"):  # encoded twice
         value = parse_json(value, settings.max_json_depth)
     return _unwrapped(value, settings)
-
-
-def _starts_like_json(data: bytes) -> bool:
-    start = data[:256].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1]
-    return start in (b"{", b"[", b'"') and b"ftyp" not in data[:12]
 
 
 def _unwrapped(value: Any, settings: Settings) -> dict[str, Any]:
@@ -74,11 +74,6 @@ def _unwrapped(value: Any, settings: Settings) -> dict[str, Any]:
         message = "`input_data` must hold one request, as an object. Send one request at a time."
         raise RequestError("invalid_request", message, "input_data")
     return value | inner
-
-
-def _boundary(data: bytes, options: dict[str, str]) -> bytes | None:
-    first_line = re.match(rb"\s*--([ -~]{1,200})\r?\ncontent-", data, re.IGNORECASE)
-    return first_line[1] if first_line else options.get("boundary", "").encode() or None
 
 
 def _parts(data: bytes, boundary: bytes) -> list[tuple[str, Any]]:

@@ -2,9 +2,7 @@
 
 import gc
 import json
-import logging
 import os
-import re
 import sys
 from typing import Any
 
@@ -19,6 +17,7 @@ from ..service.watchdog import watch
 from .body import parse_body
 from .exchange import Exchange
 from .http import json_response, respond
+from .middleware import guard, keep_requests_out_of_logs
 
 _ROUTES = "azureml_inference_server_http.server.routes"
 
@@ -38,9 +37,8 @@ class Endpoint:
         blueprint = getattr(sys.modules.get(_ROUTES), "main_blueprint", None)
         watch(self.service, exit_process=blueprint is not None)
         if blueprint is not None:
-            self._add_openai_routes(blueprint, self.service)
-            for name in "azmlinfsrv", "gunicorn.access":
-                logging.getLogger(name).addFilter(_without_query)
+            self._extend(blueprint, self.service)
+            keep_requests_out_of_logs()
 
     def run(self, request: flask.Request | str | bytes | dict[str, Any]) -> flask.Response | str:
         """A response for the server's request. For a body, from Python, the reply as JSON text."""
@@ -60,9 +58,10 @@ class Endpoint:
         finally:
             exchange.close()
 
-    def _add_openai_routes(self, blueprint: flask.Blueprint, service: Service) -> None:
+    def _extend(self, blueprint: flask.Blueprint, service: Service) -> None:
         model = {"id": service.name, "object": "model", "created": 0, "owned_by": "vlscore"}
         try:
+            blueprint.record(lambda registration: guard(registration.app))
             blueprint.add_url_rule(
                 "/v1/chat/completions",
                 "chat",
@@ -77,10 +76,3 @@ class Endpoint:
             )
         except (AssertionError, AttributeError):  # this is not the server's public API
             log.warning("This inference server takes no /v1 routes. Send chat requests to /score.")
-
-
-def _without_query(record: logging.LogRecord) -> bool:
-    """The server logs each URL, and a bare file's prompt is in the query."""
-    if "?" in (message := record.getMessage()) and re.search(r"(/score|/completions)\?", message):
-        record.msg, record.args = re.sub(r"(/score|/completions)\?\S*", r"\1", message), None
-    return True

@@ -35,8 +35,14 @@ class Exchange:
         self._call: Call | None = None
         self._dialect: str | None = None
         self._code: str | None = None
+        self._deadline_ms: float = service.settings.deadline_ms
         self._closed = False
         self.status = 200
+
+    @property
+    def deadline(self) -> float:
+        """By time.monotonic, once there is a request."""
+        return self._began + self._deadline_ms / 1000
 
     def answer(
         self, read: Callable[[], dict[str, Any]], body_bytes: int, may_stream: bool = True
@@ -56,7 +62,10 @@ class Exchange:
                 return scoring_reply(self._call.outcome(), service.name, request.named)
             self._dialect = "chat"
             chat = ChatRequest.read(fields, service.settings)
-            self._call = service.start(chat.internal(service.settings), ticket, self._gone)
+            del fields
+            request = chat.internal(service.settings)
+            self._deadline_ms = request.deadline_ms
+            self._call = service.start(request, ticket, self._gone)
             reply = ChatReply(chat, service.name)
             if chat.stream and may_stream:
                 return self._events(reply.stream(self._call))

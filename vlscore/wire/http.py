@@ -1,11 +1,11 @@
 """Flask requests and responses."""
 
 import json
-import selectors
+import math
+import re
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
 from functools import cache, partial
 from typing import Any
 
@@ -19,10 +19,13 @@ from ..service.call import ClientGone
 from ..service.service import Service
 from ..service.settings import MB, Settings
 from .body import parse_body, too_large
+from .connection import Connection
 from .exchange import Exchange
+from .middleware import BODY_READ, QUERY
 
-_MOST_TO_DISCARD = 256 * MB
 _SILENCE_SECONDS = 30  # in mid-body, after which a client counts as gone
+_LEAST_UPLOAD_MS = 1000
+_LAST_EVENTS_SECONDS = 1  # past the deadline, for a stream's end to be written
 
 
 class _EventStream(Response):
@@ -45,17 +48,19 @@ def respond(service: Service, request: Request) -> Response:
     if threading.current_thread() is threading.main_thread():
         _warn_of_one_thread()
 
-    settings = service.settings
-    gone = partial(_has_closed, request.environ.get("gunicorn.socket"))
-    exchange = Exchange(service, _request_id(request), gone)
+    settings, connection = service.settings, Connection(request.environ)
+    exchange = Exchange(service, _request_id(request), connection.has_closed)
     size = min(request.content_length or settings.max_body_bytes // 4, settings.max_body_bytes)
     reply = exchange.answer(partial(_read_fields, request, settings), size)
     if isinstance(reply, dict):
         exchange.close()
-        _discard_body(request)
         return json_response(reply, exchange.status)
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
     stream = _EventStream(reply, mimetype="text/event-stream", headers=headers)
+    # A write to a client that does not read would otherwise keep the request's place.
+    left = exchange.deadline - time.monotonic() + _LAST_EVENTS_SECONDS
+    connection.be_patient_for(None)
+    stream.call_on_close(connection.shut_after(left, socket.SHUT_RDWR))
     stream.call_on_close(exchange.close)
     return stream
 
@@ -78,47 +83,31 @@ def _request_id(request: Request) -> str:
 def _read_fields(request: Request, settings: Settings) -> dict[str, Any]:
     if (request.content_length or 0) > settings.max_body_bytes:
         raise too_large(settings)
-    body = bytearray()
+    query, body = request.environ.get(QUERY, request.query_string), bytearray()
+    connection, seconds = Connection(request.environ), _upload_seconds(query, settings)
+    give_up = time.monotonic() + seconds
+    connection.be_patient_for(_SILENCE_SECONDS)
+    spare = connection.shut_after(seconds, socket.SHUT_RD)
     try:
-        with _patience(request, _SILENCE_SECONDS):
-            while len(body) <= settings.max_body_bytes and (part := request.stream.read(MB)):
-                body += part
-    except (OSError, ClientDisconnected):
-        raise ClientGone from None
-    return parse_body(bytes(body), request.content_type or "", request.query_string, settings)
-
-
-def _discard_body(request: Request) -> None:
-    """A client that is still sending would see a reset connection, and not our refusal.
-
-    One that has stopped sending must not hold the refusal up, or the thread.
-    """
-    with suppress(OSError, ClientDisconnected), _patience(request, 0.5):
-        for _ in range(_MOST_TO_DISCARD // MB):
-            if not request.stream.read(MB):
-                break
-
-
-@contextmanager
-def _patience(request: Request, seconds: float) -> Iterator[None]:
-    """How long to wait for more of the body. The server's own sockets would wait for ever."""
-    if (connection := request.environ.get("gunicorn.socket")) is None:
-        yield
-        return
-    before = connection.gettimeout()
-    connection.settimeout(seconds)
-    try:
-        yield
+        while len(body) <= settings.max_body_bytes and (part := request.stream.read(MB)):
+            body += part
+        if len(body) < min(request.content_length or 0, settings.max_body_bytes):
+            raise ClientDisconnected
+    except Exception as error:  # the server's types for broken chunks are its own
+        if time.monotonic() >= give_up:
+            message = "The body was still arriving at the deadline. Send it faster, or send less."
+            estimate = math.ceil(seconds * 1000) + 1
+            raise RequestError("deadline_too_short", message, None, estimate) from None
+        if isinstance(error, OSError | ClientDisconnected):
+            raise ClientGone from None
+        raise RequestError("invalid_request", "The body's chunked encoding is broken.") from None
     finally:
-        connection.settimeout(before)
+        spare()
+    request.environ[BODY_READ] = len(body) <= settings.max_body_bytes
+    return parse_body(bytes(body), request.content_type or "", query, settings)
 
 
-def _has_closed(connection: socket.socket | None) -> bool:
-    if connection is None:
-        return False
-    try:
-        with selectors.DefaultSelector() as selector:
-            selector.register(connection, selectors.EVENT_READ)
-            return bool(selector.select(0)) and not connection.recv(1, socket.MSG_PEEK)
-    except (OSError, ValueError):
-        return True
+def _upload_seconds(query: bytes, settings: Settings) -> float:
+    """A deadline in the body comes too late to count, but one in the query does not."""
+    asked = re.search(rb"(?:^|&)deadline_ms=([0-9]{1,12})(?:&|$)", query)
+    return max(int(asked[1]) if asked else settings.deadline_ms, _LEAST_UPLOAD_MS) / 1000

@@ -1,29 +1,30 @@
 """JSON from bytes in any usual encoding, within limits that hold before the memory is spent."""
 
 import json
+import re
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from processing.errors import RequestError, quoted
 
 _MOST_VALUES = 200_000  # each costs a hundred bytes as a Python object, and one as text
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def decode_text(data: bytes, charset: str | None = None) -> str:
-    encodings: list[str] = [json.detect_encoding(data)]
+    """Unicode whatever the `charset`, since many clients declare Latin-1 and send UTF-8."""
+    with suppress(UnicodeError):
+        return data.decode(json.detect_encoding(data)).lstrip("\ufeff")
     if (charset or "").lower() in ("iso-8859-1", "latin-1", "latin1", "windows-1252", "cp1252"):
-        encodings.append("cp1252")
-    for encoding in encodings:
-        try:
-            return data.decode(encoding).lstrip("\ufeff")
-        except UnicodeError:
-            continue
+        with suppress(UnicodeError):
+            return data.decode("cp1252")
     message = "The text is in neither UTF-8 nor UTF-16. Save or send it as UTF-8."
     raise RequestError("invalid_json", message)
 
 
 def parse_json(text: str, max_depth: int, param: str | None = None) -> Any:
     what = f"`{param}`" if param else "The body"
-    if _value_count(text) > _MOST_VALUES:
+    if _holds_too_many(text) and _holds_too_many(_STRING.sub("", text, 2 * _MOST_VALUES)):
         raise RequestError("too_large", f"{what} holds over {_MOST_VALUES:,} JSON values.", param)
     too_deep = RequestError("too_large", f"{what} is nested over {max_depth} deep.", param)
     try:
@@ -39,26 +40,20 @@ def parse_json(text: str, max_depth: int, param: str | None = None) -> Any:
     except ValueError:
         message = f"{what} holds NaN, Infinity or a number too long to read."
         raise RequestError("invalid_json", message, param) from None
-    level = [value]
-    for _ in range(max_depth):
-        level = [item for node in level for item in _children(node)]
-    if any(isinstance(node, dict | list) for node in level):
+    if _is_deeper(value, max_depth):
         raise too_deep
     return value
 
 
-def _children(node: Any) -> Any:
-    return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+def _is_deeper(node: Any, depth: int) -> bool:
+    if not isinstance(node, dict | list):
+        return False
+    children = node.values() if isinstance(node, dict) else node
+    return not depth or any(_is_deeper(child, depth - 1) for child in children)
 
 
-def _value_count(text: str) -> int:
-    if (count := sum(map(text.count, ",[{"))) <= _MOST_VALUES:
-        return count
-    if "\\" in text:
-        text = text.replace("\\\\", "").replace('\\"', "")
-    if text.count('"') > 4 * _MOST_VALUES:
-        return count
-    return sum(map("".join(text.split('"')[::2]).count, ",[{"))
+def _holds_too_many(text: str) -> bool:
+    return sum(map(text.count, ",[{")) > _MOST_VALUES
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
