@@ -120,7 +120,7 @@ def test_any_schema_gives_valid_data_or_an_honest_null(score):
     for seed, schema in enumerate(schemas):
         reply = score(prompt="Go", schema=schema, temperature=1, seed=seed, max_new_tokens=120)
         assert "error" not in reply, schema
-        if [warning["code"] for warning in reply["warnings"]] == ["no_data"]:
+        if "no_data" in [warning["code"] for warning in reply["warnings"]]:
             assert (reply["data"], reply["confidence"], reply["min_confidence"]) == (None, {}, None)
             continue
         jsonschema.validate(reply["data"], schema)

@@ -11,10 +11,11 @@ from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWa
 
 from plugins.markup import THINK
 from vlscore.engine.sampler import Sampler, SamplingParams
-from vlscore.service.confidence import confidence
+from vlscore.service.confidence import probability, scored_leaves
 from vlscore.service.loops import LoopDetector
 from vlscore.service.output_parser import OutputParser
 from vlscore.service.request import Logprob
+from vlscore.service.text_processor import TextProcessor
 
 from .support import oracle
 from .support.scripted import writing
@@ -127,7 +128,8 @@ def test_confidence_is_the_probability_of_each_leafs_own_tokens():
     ]
     pieces += [(',{"~":', 0.1), ("null", 0.7), ("},", 0.1), ("[]", 0.3), ("]}", 0.1)]
     json.loads("".join(text for text, _ in pieces))
-    scores = confidence([Logprob(text.encode(), math.log(p)) for text, p in pieces])
+    leaves = scored_leaves([Logprob(text.encode(), math.log(p)) for text, p in pieces])
+    scores = {leaf.pointer: probability(leaf.tokens) for leaf in leaves}
     assert scores == pytest.approx({"/a~1b": 0.25, "/n/0": 0.45, "/n/1/~0": 0.7, "/n/2": 0.3})
 
 
@@ -161,6 +163,16 @@ def test_a_seed_repeats_and_the_default_is_greedy(score):
 
     assert ask(temperature=1, seed=1) == ask(temperature=1, seed=1) != ask(temperature=1, seed=2)
     assert ask() == ask(seed=5) == ask(temperature=0, top_p=0.5) == ask(temperature=2, top_k=1)
+
+
+def test_temperature_samples_where_the_checkpoint_says_greedy_by_top_k(score, tmp_path):
+    def sampling(**config):
+        (tmp_path / "generation_config.json").write_text(json.dumps(config))
+        plugin = score.service.text_processor.plugin
+        return TextProcessor(plugin, tmp_path).sampling({"temperature": 0.8})
+
+    assert sampling(temperature=0.01, top_k=1, top_p=0.001) == SamplingParams(0.8)
+    assert sampling(temperature=0.7, top_k=20, top_p=0.8) == SamplingParams(0.8, 0.8, 20)
 
 
 def test_a_picture_token_is_never_written(score, tiny):

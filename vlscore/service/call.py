@@ -69,7 +69,10 @@ class Call:
             responder.started(inference, event)
         elif isinstance(event, Token | Finished):
             self._first_token = self._first_token or time.monotonic()
-            return responder.take(inference, event)
+            deltas = responder.take(inference, event)
+            if responder.unsubmitted:
+                self._plan.extend(self._job, responder)
+            return deltas
         return []
 
     def cancel(self) -> None:

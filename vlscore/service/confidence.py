@@ -6,17 +6,48 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from .request import Logprob
+
+Path = tuple[str | int, ...]
 
 _LEXEME = re.compile(rb'"(?:[^"\\]|\\.)*+"\s*:?|\[\s*\]|\{\s*\}|[\[\]{},]|[^\s\[\]{},"]+', re.S)
 
 
-def leaves(text: bytes) -> Iterator[tuple[str, int, int]]:
-    """Each scalar or empty container of valid JSON: its pointer, and where its value lies."""
+class Leaf(NamedTuple):
+    """A scalar or an empty container."""
+
+    path: Path
+    spelling: str  # its JSON, as the model wrote it
+    tokens: Sequence[Logprob]
+
+    @property
+    def pointer(self) -> str:
+        return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in self.path)
+
+
+def probability(tokens: Sequence[Logprob]) -> float:
+    return min(1.0, math.exp(sum(token.logprob for token in tokens)))
+
+
+def scored_leaves(tokens: Sequence[Logprob]) -> list[Leaf]:
+    """Of the valid JSON that `tokens` spell."""
+    text = b"".join(token.piece for token in tokens)
+    ends = list(accumulate(len(token.piece) for token in tokens))
+    found = []
+    for path, start, end in _leaves(text):
+        # Quotation marks share tokens with the punctuation, which says nothing of the value.
+        quotes = int(text[start] == ord('"') and end - start > 2)
+        own = tokens[bisect_right(ends, start + quotes) : bisect_left(ends, end - quotes) + 1]
+        found.append(Leaf(path, text[start:end].decode(errors="replace"), own))
+    return found
+
+
+def _leaves(text: bytes) -> Iterator[tuple[Path, int, int]]:
     path: list[str | int] = []
     for match in _LEXEME.finditer(text):
-        lexeme, (start, end) = match[0].rstrip(), match.span()
+        lexeme = match[0].rstrip()
         if lexeme in (b"{", b"["):
             path.append(0 if lexeme == b"[" else "")
         elif lexeme in (b"}", b"]"):
@@ -25,19 +56,6 @@ def leaves(text: bytes) -> Iterator[tuple[str, int, int]]:
             if isinstance(path[-1], int):
                 path[-1] += 1
         elif lexeme.endswith(b":"):
-            key = json.loads(lexeme[:-1].decode(errors="replace"))
-            path[-1] = key.replace("~", "~0").replace("/", "~1")
+            path[-1] = json.loads(lexeme[:-1].decode(errors="replace"))
         else:
-            # Quotation marks share tokens with the punctuation, which says nothing of the value.
-            quotes = int(lexeme.startswith(b'"') and len(lexeme) > 2)
-            end = start + len(lexeme)
-            yield "".join(f"/{step}" for step in path), start + quotes, end - quotes
-
-
-def confidence(tokens: Sequence[Logprob]) -> dict[str, float]:
-    ends = list(accumulate(len(token.piece) for token in tokens))
-    scores = {}
-    for pointer, start, end in leaves(b"".join(token.piece for token in tokens)):
-        own = tokens[bisect_right(ends, start) : bisect_left(ends, end) + 1]
-        scores[pointer] = min(1.0, math.exp(sum(token.logprob for token in own)))
-    return scores
+            yield tuple(path), match.start(), match.start() + len(lexeme)

@@ -5,8 +5,9 @@ from typing import Literal
 
 def json_rules(name: str, value: str, fenced: bool) -> str:
     """Lark that defines `name` as the JSON of the rule `value`, as a model may open it."""
-    fence = rf' | /```(json)?\n/ {name}_value "\n```"' if fenced else ""
-    return f"{name}: /[ \\n]/? ({name}_value{fence})\n{name}_value: {value}"
+    layouts = rf'/[ \n]/? ({name}_value | /```(json)?\n/ {name}_value "\n```")'
+    one_line = f'" "? {name}_value'
+    return f"{name}: {layouts if fenced else one_line}\n{name}_value: {value}"
 
 
 class Unfencer:

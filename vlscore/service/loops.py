@@ -23,7 +23,8 @@ _TABLE_MARKS = re.compile(
 
 
 class LoopDetector:
-    def __init__(self) -> None:
+    def __init__(self, prose: tuple[int, int] = PROSE, table: tuple[int, int] = TABLE) -> None:
+        self._prose, self._table = prose, table
         self._recent = np.full(LONGEST_UNIT, -1)  # newest first
         self._runs = np.zeros(LONGEST_UNIT, np.int64)  # tokens that equal the one a period before
         self._periods = np.arange(1, LONGEST_UNIT + 1)
@@ -33,12 +34,12 @@ class LoopDetector:
         self._runs = np.where(self._recent == token, self._runs + 1, 0)
         self._recent = np.concatenate([[token], self._recent[:-1]])
         self._pieces.append(piece)
-        if not (periods := self._periods[self._repeating(*PROSE)]).size:
+        if not (periods := self._periods[self._repeating(*self._prose)]).size:
             return False
         unit = b"".join(self._pieces[-periods[0] :]).decode(errors="replace")
         # The unit may start in mid-cell, so look across the join too.
         is_table = unit.strip() and (_TABLE_MARKS.search(unit) or _TABLE_MARKS.search(unit * 2))
-        return bool(self._repeating(*TABLE).any()) if is_table else True
+        return bool(self._repeating(*self._table).any()) if is_table else True
 
     def _repeating(self, repeats: int, tokens: int) -> np.ndarray:
         covered = self._runs + self._periods

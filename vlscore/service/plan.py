@@ -3,6 +3,7 @@
 from processing.errors import RequestError
 
 from ..engine.engine import Engine
+from ..engine.jobs import Job
 from .request import Classify, Extract, Locate, Question, Request
 from .tasks.base import Context, Responder
 from .tasks.classify import Classification
@@ -24,7 +25,7 @@ def _responder(question: Question, context: Context) -> Responder:
 
 class Plan:
     def __init__(self, request: Request, context: Context, engine: Engine) -> None:
-        self.media = context.media
+        self.media, self._engine = context.media, engine
         self.responders: dict[str, Responder | RequestError] = {}
         for name, question in request.questions.items():
             try:
@@ -39,9 +40,18 @@ class Plan:
             if isinstance(responder, Responder)
             for inference in responder.inferences
         }
-        self._estimate = engine.estimate(list(self.owners))
-        self.seconds = self._estimate.seconds  # to the first token, on an idle engine
+        self.seconds = engine.estimate(list(self.owners)).seconds  # to the first token, when idle
+        reserved = [
+            each for owner in dict.fromkeys(self.owners.values()) for each in owner.reserved
+        ]
+        self._most = engine.estimate([*self.owners, *reserved])
+
+    def extend(self, job: Job, responder: Responder) -> None:
+        """Hand the responder's follow-ups to the engine."""
+        inferences, responder.unsubmitted = responder.unsubmitted, []
+        self.owners |= dict.fromkeys(inferences, responder)
+        self._engine.extend(job, inferences)
 
     def memory(self, seconds_left: float) -> int:
         """The most bytes that it can take before its deadline."""
-        return self._estimate.memory(seconds_left) + self.media.decode_bytes()
+        return self._most.memory(seconds_left) + self.media.decode_bytes()

@@ -25,6 +25,10 @@ class Extract(NamedTuple):
     schema: dict[str, Any]
     show_schema: bool = True
     param: str = "schema"
+    as_printed: bool = False  # whether dates and amounts may be copied, and then converted
+    locale: str | None = None
+    recheck: bool = False  # whether doubtful fields are asked for again
+    default_prompt: bool = False  # whether the caller gave none
 
 
 class Classify(NamedTuple):
@@ -110,7 +114,7 @@ class Answer:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached_tokens: int = 0
-    shared_tokens: int = 0  # of the prompt, read for an earlier question
+    shared_tokens: int = 0  # of the prompt, prefilled for an earlier question
 
 
 class PictureRow(NamedTuple):

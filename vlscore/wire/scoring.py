@@ -9,6 +9,7 @@ from plugins.prompt import Message, text_part
 from processing.errors import Notice, RequestError, quoted
 from processing.pages import too_many_pictures
 
+from ..service.printed import known_locale
 from ..service.request import Classify, Extract, Locate, Question, Request, Upload, upload_part
 from ..service.settings import Settings
 from .fields import Budgets, Count, File, GenerationFields, Text, from_json_text, upload
@@ -50,6 +51,13 @@ def _joined(value: Any) -> Any:
     return ", ".join(value) if is_texts else value
 
 
+def _locale(name: str) -> str | None:
+    try:
+        return str(known_locale(name)) if name.strip() else None
+    except ValueError:
+        raise ValueError("should be a language and a country, such as `en-GB` or `de-DE`") from None
+
+
 def _plain_line_ends(text: str) -> str:
     """A prompt means the same whichever system it was typed on."""
     text = text.lstrip("\ufeff")
@@ -84,6 +92,10 @@ class Asking(GenerationFields):
         Field(None, alias="schema", description="A JSON Schema for `data`.")
     )
     show_schema: bool = True
+    recheck: bool = Field(True, description="Ask again, plainly, for a schema's doubtful fields.")
+    locale: Annotated[str, Field(max_length=40), AfterValidator(_locale)] | None = Field(
+        None, description="How the document writes dates and numbers, such as `en-GB`."
+    )
     labels: Labels | None = Field(None, description="A list, or labels with descriptions.")
     multi_label: bool = False
     locate: Annotated[Typed, BeforeValidator(_joined)] | None = Field(
@@ -109,7 +121,14 @@ class Asking(GenerationFields):
             cure = " Remove the Markdown fence around it." if fenced else ""
             message = f"`schema` should be a JSON Schema object.{cure}"
             raise RequestError("invalid_schema", message, "schema")
-        return Extract(self.schema_, self.show_schema)
+        return Extract(
+            self.schema_,
+            self.show_schema,
+            as_printed=True,
+            locale=self.locale,
+            recheck=self.recheck and self.show_schema,
+            default_prompt=not (self.prompt or "").strip(),
+        )
 
     def question(self, uploads: list[Upload], settings: Settings) -> Question:
         task, prompt = self.task(settings), self.prompt

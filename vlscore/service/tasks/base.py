@@ -24,12 +24,14 @@ class Responder(ABC):
 
     def __init__(self, question: Question) -> None:
         self.inferences: list[Inference] = []
+        self.reserved: list[Inference] = []  # as large as those that it may add later
+        self.unsubmitted: list[Inference] = []  # follow-ups, for the call to hand to the engine
         self.answer = Answer(notices=list(question.notices))
         self.error: RequestError | None = None
         self.done = False
 
     def started(self, inference: Inference, event: Started) -> None:
-        """A question with several tasks counts what they share once."""
+        """A question with several inferences counts what they share once."""
         first = inference is self.inferences[0]
         self.answer.prompt_tokens += len(inference.prompt.ids) - (
             0 if first else event.shared_tokens
@@ -43,6 +45,12 @@ class Responder(ABC):
 
     @abstractmethod
     def run_out_of_time(self) -> list[Delta]: ...
+
+    def follow_up(self, *inferences: Inference) -> None:
+        """Go on, with more inferences on the same prefix."""
+        self.done = False
+        self.inferences += inferences
+        self.unsubmitted += inferences
 
     def close(self, error: RequestError | None = None) -> None:
         self.done, self.error = True, error

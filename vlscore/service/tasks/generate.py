@@ -10,6 +10,7 @@ from ...engine.grammar import GrammarError
 from ...engine.jobs import Finished, Generate, Inference, Token
 from ...engine.sequence import GRAMMAR_FAILED
 from ..fence import Unfencer, json_rules
+from ..loop_breaker import LoopBreaker
 from ..loops import LoopDetector
 from ..output_parser import OutputParser
 from ..request import Delta, Logprob, Question
@@ -55,6 +56,8 @@ class Generation(Responder):
         if rule:
             rules = f"{rules}\n{json_rules('json_content', rule, may_break_lines(question))}"
         matcher = self._matcher(rules, prompt.in_reasoning, may_open)
+        if rule and question.stop_on_repetition and not toolbox.markers:
+            matcher = LoopBreaker(matcher, text_processor, prompt.in_reasoning)
         alternatives = question.top_logprobs or 0 if needs_logprobs else question.top_logprobs
         sampling, limit = (
             text_processor.sampling(question.sampling),

@@ -1,0 +1,202 @@
+"""From the model's own spelling to `data`: layouts, printed values, second opinions and loops."""
+
+import json
+import math
+import random
+from contextlib import contextmanager
+from unittest import mock
+
+import pytest
+
+from vlscore.engine.sampler import Sampler
+from vlscore.engine.sequence import Sequence
+from vlscore.service.fence import Unfencer
+from vlscore.service.plain_question import plain_question, stated_value
+from vlscore.service.request import Logprob
+
+from .support.pictures import b64, mosaic
+from .support.scripted import counting_work, writing
+from .test_schemas import NUMBER, fields
+
+IMAGE = b64(mosaic(1))
+TEXT, DATE = {"type": "string"}, {"type": "string", "format": "date"}
+
+
+def codes(reply):
+    return [warning["code"] for warning in reply["warnings"]]
+
+
+@contextmanager
+def answering(scorer, answers):
+    """The model writes the (text, probability of each token) whose key is in its prompt.
+
+    A list holds its answers to the same prompt in turn. Where the grammar masks the script's next
+    token, the script skips to one that is allowed.
+    """
+    text_processor, scripts, advance = scorer.service.text_processor, {}, Sequence.advance
+
+    def scripted(sequence, logits):
+        if sequence not in scripts:
+            prompt = b"".join(map(text_processor.piece, sequence.inference.prompt.ids)).decode()
+            answer = next(answer for key, answer in answers.items() if key in prompt)
+            text, share = answer.pop(0) if isinstance(answer, list) else answer
+            scripts[sequence] = (
+                iter([*text_processor.encode(text), min(text_processor.stops)]),
+                share,
+            )
+        script, share = scripts[sequence]
+
+        def choose(sampler, row, allowed):
+            token = next(token for token in script if allowed is None or allowed[token])
+            row[:] = math.log((1 - share) / (len(row) - 1))
+            row[token] = math.log(share)
+            return token
+
+        with mock.patch.object(Sampler, "choose", choose):
+            advance(sequence, logits.copy())
+
+    with (
+        mock.patch.object(Sequence, "advance", scripted),
+        mock.patch("vlscore.engine.sequence._MOST_FORCED", 0),
+    ):
+        yield
+
+
+DATA = {"name": "a ``` b", "lines": [{"n": 1.5}]}
+SCHEMA = fields(name=TEXT, lines={"type": "array", "items": fields(n=NUMBER)})
+
+
+@pytest.mark.parametrize("indent", [None, 2, "\t"])
+@pytest.mark.parametrize("frame", ["%s", " %s", "```json\n%s\n```", "\n```\n%s\n```"])
+def test_callers_get_plain_json_however_the_model_spelt_it(score, indent, frame):
+    text = json.dumps(DATA, indent=indent)
+    form = {"type": "json_schema", "json_schema": {"name": "x", "schema": SCHEMA}}
+    with writing(score, frame % text):
+        reply = score(prompt="Go", schema=SCHEMA)
+        messages = [{"role": "user", "content": "Go"}]
+        [choice] = score(messages=messages, response_format=form, logprobs=True)["choices"]
+    assert (reply["result"], reply["data"], choice["message"]["content"]) == (text, DATA, text)
+    assert "".join(row["token"] for row in choice["logprobs"]["content"]).strip() == text
+
+
+def test_no_delta_holds_part_of_a_fence():
+    draw, text = random.Random(0), json.dumps(DATA, indent=1).encode()
+    for _ in range(200):
+        unfencer, left, passed = Unfencer(), b" ```json\n%s\n```" % text, b""
+        while left:
+            size = draw.randint(1, 9)
+            passed, left = passed + unfencer.strip(left[:size]), left[size:]
+        assert passed.strip() == text
+
+
+def test_white_space_is_bounded_and_never_meets_a_stop(score):
+    def chat(**options):
+        bias = {score.service.text_processor.encode(blank)[0]: 100 for blank in ("\n", " ")}
+        form = {"type": "json_schema", "json_schema": {"schema": fields(a={"type": "null"})}}
+        messages = [{"role": "user", "content": "Go"}]
+        reply = score(messages=messages, response_format=form, logit_bias=bias, **options)
+        return reply["choices"][0]["message"]["content"]
+
+    assert json.loads(chat(max_tokens=250)) == {"a": None}
+    assert chat(stop="\n") == '{"a": null}'
+
+
+@pytest.mark.parametrize(
+    ("schema", "printed", "locale", "value", "warnings"),
+    [
+        (DATE, "20/12/2012", None, "2012-12-20", []),
+        (DATE, "3. März 2024", None, "2024-03-03", []),
+        (DATE, "03/04/24 10:15", None, "2024-04-03", ["ambiguous_date"]),
+        (DATE, "03/04/24", "en-US", "2024-03-04", []),
+        (DATE, "2024-03-04", "en-GB", "2024-03-04", []),
+        ({"anyOf": [DATE, {"type": "null"}]}, "N/A", None, None, []),
+        (NUMBER, "1.234,50 €", None, 1234.5, []),
+        (NUMBER, "$1,234", None, 1234, []),
+        (NUMBER, "1.234", "de-DE", 1234, []),
+        (NUMBER, "1.234", None, 1.234, ["ambiguous_amount"]),
+        ({"type": ["number", "string"]}, "1,5", None, "1,5", []),
+    ],
+)
+def test_printed_values_are_converted(score, schema, printed, locale, value, warnings):
+    schema = fields(rows={"type": "array", "items": {"$ref": "#/$defs/a"}}) | {
+        "$defs": {"a": schema}
+    }
+    with writing(score, json.dumps({"rows": [printed]}, ensure_ascii=False)):
+        reply = score(prompt="Go", schema=schema, locale=locale)
+    assert reply["data"] == json.loads(reply["result"]) == {"rows": [value]}
+    assert codes(reply) == warnings
+
+
+def test_an_unknown_locale_is_refused(score):
+    assert score(prompt="Go", schema=DATE, locale="German")["error"]["param"] == "locale"
+
+
+def test_an_unreadable_date_is_asked_for_under_the_schema_and_flagged(score):
+    turns = [('{"a": "x", "day": "Monday"}', 0.99), ('{"a": "y", "day": "2024-03-04"}', 0.99)]
+    with answering(score, {"JSON": turns}):
+        reply = score(prompt="Go", schema=fields(a=TEXT, day=DATE))
+    assert (reply["data"], codes(reply)) == ({"a": "x", "day": "2024-03-04"}, ["value_guessed"])
+
+
+@pytest.mark.parametrize(
+    ("schema", "first", "second", "value"),
+    [
+        (TEXT, ('"Acne"', 0.6), ("The due total is Acme B.V.", 0.99), "Acme B.V."),
+        (TEXT, ('"Acne"', 0.8), ("Acme", 0.5), "Acne"),
+        (TEXT, ('"Acne"', 0.6), ("There is none.", 0.99), "Acne"),
+        (TEXT | {"maxLength": 4}, ('"Acne"', 0.6), ("Acme Ltd", 0.99), "Acne"),
+        (DATE, ('"Monday"', 0.99), ("20 Dec 2012.", 0.9), "2012-12-20"),
+        (NUMBER, ("7.5", 0.6), ("RM 9.50.", 0.99), 9.5),
+        (NUMBER, ("1.234", 0.999), ("1.234,50", 0.9), 1234.5),
+        ({"type": ["number", "null"]}, ("null", 0.3), ("9.50", 0.99), None),
+    ],
+)
+def test_a_doubtful_field_takes_the_surer_of_two_answers(scorers, schema, first, second, value):
+    scorer = scorers(cache_mb=0)
+    answers = {"JSON": (f'{{"dueTotal": {first[0]}}}', first[1]), "What is the due total?": second}
+    with answering(scorer, answers), counting_work(scorer) as (encoded, calls):
+        reply = scorer(image=IMAGE, schema=fields(dueTotal=schema))
+    assert reply["data"] == json.loads(reply["result"]) == {"dueTotal": value}
+    assert len(encoded) == 1
+    assert (
+        sum(map(sum, calls))
+        <= reply["usage"]["prompt_tokens"] + reply["usage"]["completion_tokens"]
+    )
+
+
+def test_a_recheck_keeps_the_callers_prompt_and_can_be_turned_off(score):
+    answers = {"JSON": ('{"a": "x"}', 0.5), "In French.\nWhat is the a (its name)?": ("y", 0.9)}
+    body = {
+        "image": IMAGE,
+        "prompt": "In French.",
+        "schema": fields(a=TEXT | {"description": "its name"}),
+    }
+    with answering(score, answers):
+        assert score(**body)["confidence"] == {"/a": pytest.approx(0.9, abs=1e-3)}
+        assert score(**body, recheck=False)["data"] == {"a": "x"}
+
+
+def test_a_deadline_during_a_recheck_keeps_the_first_answer(score):
+    with answering(score, {"JSON": ('{"a": "x"}', 0.5)}), mock.patch.object(score.engine, "extend"):
+        reply = score(image=IMAGE, schema=fields(a=TEXT), deadline_ms=3000)
+    assert (reply["data"], reply["finish_reason"]) == ({"a": "x"}, "stop")
+
+
+def test_a_value_is_found_in_a_plain_answer_and_scored_alone():
+    pieces = {b"The total is": 0.1, b" **": 0.1, b"7": 0.5, b".10": 0.5, b"**.": 0.1}
+    tokens = [Logprob(piece, math.log(share)) for piece, share in pieces.items()]
+    assert stated_value(tokens) == ("7.10", pytest.approx(0.25))
+    assert plain_question(("seller", "VAT_number"), None).startswith(
+        "What is the seller VAT number?"
+    )
+
+
+@pytest.mark.parametrize(
+    ("schema", "looping"), [(TEXT, '"' + " and so on" * 99 + '"'), (NUMBER, "1" + "0" * 200)]
+)
+def test_a_value_that_loops_is_ended_and_the_other_fields_are_kept(score, schema, looping):
+    with answering(score, {"JSON": (f'{{"a": {looping}, "b": "kept"}}', 0.99)}):
+        reply = score(prompt="Go", schema=fields(a=schema, b=TEXT))
+    assert (reply["data"]["b"], reply["confidence"]["/a"]) == ("kept", 0)
+    assert codes(reply) == ["value_cut_short"]
+    assert reply["usage"]["completion_tokens"] < 150
