@@ -17,7 +17,7 @@ from transformers.image_utils import pil_torch_interpolation_mapping
 from processing.errors import RequestError
 from processing.loader import call_options, load_processor
 from processing.picture import Size
-from processing.video import Clip
+from processing.video import Clip, FrameRule
 
 from .boxes import BoxFormat
 from .decoder_spec import DecoderNames, DecoderSpec
@@ -31,9 +31,9 @@ class Layout:
     """What a picture or a clip will become, known from its header alone."""
 
     size: Size  # what the model scales it to
-    tokens: int  # the rows of features that the tower gives
+    tokens: int  # the rows of features that the vision encoder gives
     text: str  # what its placeholder expands to
-    patches: int  # the rows that go through the tower
+    patches: int  # the rows that go through the vision encoder
     span: int  # how many of those attend to each other
     grid: tuple[int, int, int] = (1, 1, 1)  # frames, rows and columns, of tokens or of tiles
     seconds_a_step: float = 0.0  # between a clip's pairs of frames; zero for a picture
@@ -49,7 +49,7 @@ class Chunk(NamedTuple):
 
 
 class BlockNames(NamedTuple):
-    """The parts of a tower block of the form: norm, attention, norm, linear, tanh GELU, linear."""
+    """The parts of an encoder block of the form: norm, attention, norm, linear, tanh GELU, linear."""
 
     attention_norm: str
     attention: str
@@ -90,17 +90,18 @@ class Plugin(ABC):
     decoder: ClassVar[str] = "model.language_model"
     decoder_names: ClassVar[DecoderNames] = DecoderNames()
     dense: ClassVar[bool] = False  # a Llama-style decoder, which the engine may fuse
-    tower: ClassVar[str]
-    tower_blocks: ClassVar[str]  # within the tower
+    tower: ClassVar[str]  # the vision encoder
+    tower_blocks: ClassVar[str]  # within it
     block_names: ClassVar[BlockNames | None] = None  # if the engine may fuse those blocks
-    keep_float: ClassVar[tuple[str, ...]] = ()  # patterns of layers that `int8` leaves alone
+    keep_float: ClassVar[tuple[str, ...]] = ()  # patterns of layers that stay float32
     renames: ClassVar[tuple[tuple[str, str], ...]] = ()  # from stored tensor names to the model's
     unused: ClassVar[tuple[str, ...]] = ()  # patterns of stored tensors that no answer needs
 
     # How it writes.
     image_placeholder: ClassVar[str]  # what the chat template leaves for a picture
     video_placeholder: ClassVar[str | None] = None
-    feature_tokens: ClassVar[tuple[str, ...]]  # those that take the tower's rows
+    frame_rule = FrameRule(multiple=2, fewest=4)  # how a clip is sampled for it
+    feature_tokens: ClassVar[tuple[str, ...]]  # those that take the encoder's features
     end_of_turn: ClassVar[tuple[str, ...]] = ()
     thinking: ClassVar[Markers | None] = None
     tools: ClassVar[ToolFormat] = ToolFormat()
@@ -153,15 +154,15 @@ class Plugin(ABC):
 
     @abstractmethod
     def encode(self, model: Any, frames: Sequence[Image.Image], layout: Layout) -> torch.Tensor:
-        """Run the tower, giving [level, token, width].
+        """Run the vision encoder, giving [level, token, width].
 
         Level 0 stands in for the tokens' embeddings, and level n is added after the nth layer.
         """
 
-    def resized(self, image: Image.Image, size: Size) -> torch.Tensor:
-        """Pixels at a size of our choosing, exactly as the image processor would scale them."""
+    def resized(self, image: Image.Image, size: Size, processor: Any = None) -> torch.Tensor:
+        """Pixels at a size of our choosing, scaled exactly as by the image processor, or another."""
         pixels = vision.pil_to_tensor(image)
-        resample = pil_torch_interpolation_mapping[self.image_processor.resample]
+        resample = pil_torch_interpolation_mapping[(processor or self.image_processor).resample]
         scaled: torch.Tensor = vision.resize(pixels, [size.height, size.width], resample)
         return scaled
 

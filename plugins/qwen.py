@@ -7,12 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from PIL import Image
-from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
+from qwen_vl_utils import smart_resize
 
 from processing.picture import Size
-from processing.video import Clip
+from processing.video import Clip, FrameRule
 
-from .base import Ids, Layout, Plugin
+from .base import Ids, Layout, Plugin, Source
+from .video_options import VideoOptions
 
 START, END, IMAGE, VIDEO = "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"
 _SMALLEST_FRAME = 4  # tokens
@@ -25,6 +26,12 @@ class QwenPlugin(Plugin):
     video_placeholder: ClassVar[str] = START + VIDEO + END
     feature_tokens = (IMAGE, VIDEO)
     end_of_turn = ("<|im_end|>", "<|endoftext|>")
+    video_size_is_total: ClassVar[bool] = False  # the video processor's limits are for all frames
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.video = VideoOptions(source, FrameRule(multiple=2, fewest=4))
+        self.frame_rule = self.video.frame_rule
 
     @property
     def cell(self) -> int:
@@ -37,7 +44,7 @@ class QwenPlugin(Plugin):
         sides = smart_resize(
             size.height, size.width, self.cell, min(fewest, most) * area, most * area
         )
-        rows, columns = (side // self.cell for side in sides)
+        rows, columns = (max(1, side // self.cell) for side in sides)
         if rows * columns > most:
             short = max(1, math.isqrt(most * min(size) // max(size)))
             long = min(most // short, max(short, round(short * max(size) / min(size))))
@@ -58,30 +65,39 @@ class QwenPlugin(Plugin):
 
     def fit_clip(self, clip: Clip, budget: int) -> Layout:
         pairs = len(clip.times) // 2
-        most = max(1, budget // max(pairs, 4))
-        rows, columns = self._cells(clip.size.within_ratio(), _SMALLEST_FRAME, most)
+        area = self.cell**2 * (len(clip.times) if self.video_size_is_total else 1)
+        fewest = max(_SMALLEST_FRAME, math.ceil(self.video.min_pixels / area))
+        most = max(1, int(min(budget // max(pairs, 4), self.video.max_pixels / area)))
+        rows, columns = self._cells(clip.size.within_ratio(), fewest, most)
         text = self.clip_text(clip, rows * columns)
         return self._layout((pairs, rows, columns), text, 2 / clip.rate)
 
     def clip_text(self, clip: Clip, tokens_a_pair: int) -> str:
         return START + VIDEO * (tokens_a_pair * len(clip.times) // 2) + END
 
-    def _patches(self, image: Image.Image, size: Size) -> torch.Tensor:
-        """[patch, channel, frame of the pair, pixel], with the picture as both frames."""
-        flat = self.process(self.resized(image, size), do_resize=False).pixel_values
-        patches: torch.Tensor = flat.view(len(flat), 3, 2, -1)
-        return patches
+    def _patches(self, frames: Sequence[Image.Image], size: Size) -> torch.Tensor:
+        """Of a picture, or of one pair of a clip's frames."""
+        if len(frames) == 1:
+            patches = self.process(self.resized(frames[0], size), do_resize=False).pixel_values
+        else:
+            processor = self.video.processor
+            patches = processor(
+                torch.stack([self.resized(frame, size, processor) for frame in frames]),
+                do_resize=False,
+                do_sample_frames=False,
+                cap_pixels_per_frame=False,  # or it warns of a default that changes nothing here
+                input_data_format="channels_first",
+                return_tensors="pt",
+            ).pixel_values_videos
+        return torch.as_tensor(patches)
 
     def encode(self, model: Any, frames: Sequence[Image.Image], layout: Layout) -> torch.Tensor:
         merge, (_, rows, columns) = self.image_processor.merge_size, layout.grid
         grid, steps = torch.tensor([[1, rows * merge, columns * merge]]), []
         # No pair of frames attends to another, so one at a time gives the same and takes less.
         for first in range(0, len(frames), 2):
-            patches = self._patches(frames[first], layout.size)
-            if len(frames) > 1:
-                patches = patches.clone()
-                patches[:, :, 1] = self._patches(frames[first + 1], layout.size)[:, :, 1]
-            seen = model.model.visual(patches.flatten(1), grid_thw=grid, return_dict=True)
+            patches = self._patches(frames[first : first + 2], layout.size)
+            seen = model.model.visual(patches, grid_thw=grid, return_dict=True)
             steps.append(torch.stack([seen.pooler_output, *seen.get("deepstack_features", ())]))
         return torch.cat(steps, dim=1)
 

@@ -17,6 +17,7 @@ class Qwen3VL(QwenPlugin):
     block_names = BlockNames(
         "norm1", "attn", ("attn.qkv",), "attn.proj", "norm2", "mlp.linear_fc1", "mlp.linear_fc2"
     )
+    video_size_is_total = True
     thinking = THINK
     boxes = BoxFormat()
 

@@ -9,7 +9,7 @@ from plugins.prompt import Message
 from processing.errors import Notice
 from processing.pages import Pages, too_many_pictures
 from processing.picture import Picture
-from processing.video import Clip, FrameRule
+from processing.video import Clip
 
 from ..engine.jobs import Frames, Visual
 from .request import ClipRow, PictureRow, Request, Upload
@@ -39,7 +39,7 @@ class Media:
             if upload.is_video:
                 if not plugin.video_placeholder:
                     raise plugin.no_video()
-                rule = getattr(plugin, "frame_rule", FrameRule(2, 4))
+                rule = plugin.frame_rule
                 clip, notices = reader.open_clip(upload, request.fps or rule.fps, rule)
                 self.items.append(Item(index, clip, content + repr(clip.numbers).encode()))
             else:

@@ -78,7 +78,7 @@ class Request:
     deadline_ms: float
     min_image_tokens: int | None = None
     pages: Pages = field(default_factory=Pages)
-    fps: float = 2.0
+    fps: float | None = None  # None for the plugin's
     named: bool = False  # whether the caller named its questions, so that each may fail alone
 
 

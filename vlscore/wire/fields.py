@@ -184,6 +184,5 @@ class Budgets(Fields):
             message = "`min_image_tokens` is more than `max_image_tokens`."
             raise RequestError("invalid_request", message, "min_image_tokens")
         deadline, pages = self.deadline_ms or settings.deadline_ms, Pages.parse(self.pages)
-        return Request(
-            uploads, questions, most, deadline, self.min_image_tokens, pages, self.fps, named
-        )
+        fps = self.fps if "fps" in self.model_fields_set else None
+        return Request(uploads, questions, most, deadline, self.min_image_tokens, pages, fps, named)
