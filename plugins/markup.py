@@ -26,7 +26,7 @@ class Markers(NamedTuple):
 
 
 THINK = Markers("<think>", "</think>")
-_BARE_KEY = re.compile(r"[^\s{},:\[\]](?:[^{},:]*[^\s{},:])?(?=\s*:)")
+_BARE_KEY = re.compile(r"(?<=[{,])([^{},]+)(?=:)")  # to the last colon: it may hold one
 
 
 class ToolFormat:
@@ -147,7 +147,7 @@ class BracedTools(ToolFormat):
         if not (call := re.fullmatch(r"\s*call:([^{]+)(\{.*\})\s*", text, re.S)):
             raise ValueError("no call")
         pieces = [
-            json.dumps(piece) if inside % 2 else _BARE_KEY.sub(lambda key: _json(key[0]), piece)
+            _json(piece) if inside % 2 else _BARE_KEY.sub(lambda key: _json(key[0].strip()), piece)
             for inside, piece in enumerate(call[2].split(self.quote))
         ]
         return call[1], json.loads("".join(pieces))

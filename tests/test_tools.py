@@ -59,7 +59,12 @@ CALLS = [
     (
         "file.invoice",
         {"year": "2023", "code": "123/4", "paid": False, "page limit": 5, "note": "12345\n<b>"}
-        | {"day": "2024-01-31", "lines": [LINE], "totals": {"net sum": -3}, "corner": [1, False]},
+        | {
+            "day": "2024-01-31",
+            "lines": [LINE],
+            "totals": {"net sum": -3, "vat:20": 1},
+            "corner": [1, False],
+        },
     ),
 ]
 ASKED = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "File it."}]

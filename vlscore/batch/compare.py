@@ -21,7 +21,7 @@ Verdict = Literal["right", "near", "wrong"]
 
 # With no locale, the truth and the value are read by each convention in turn, both by the same.
 CONVENTIONS = ("de-DE", "en-US")
-SPREADSHEET_EPOCH = date(1899, 12, 30)
+_SPREADSHEET_EPOCH = date(1899, 12, 30)
 
 _MOST_EXTRA_WORDS = 25  # around the value, in a sentence
 _MOST_STRAY_WORDS = 3  # beside the value, in a near miss
@@ -37,6 +37,7 @@ _NUMBER = regex.compile(r"\d+(?:[.,']\d+| \d{3}(?!\d))*")
 _BESIDE_A_DATE = regex.compile(
     r"(?:\p{L}+[.,]* )?[ .,日일]*(?:(?:t|at )?\d+:[\d:.+z -]+(?:[ap]m)?)?"
 )
+_GLUED = regex.compile(r"\p{Latin}+[-/]?\d(?:[\d.,]*\d)?|\d(?:[\d.,]*\d)?[-/]?\p{Latin}+")
 _NOT_AMOUNTS = regex.compile(r"[\d.,]+ ?%|\d+:\d\d(?::\d\d)?")
 
 
@@ -47,15 +48,16 @@ def compare(truth: str, value: Any, locale: str | None = None) -> Verdict:
     text = shown(value)
     if plain(truth) in _ABSENT or not text.strip():
         return "right" if {plain(truth), plain(text).rstrip(".")} <= _ABSENT else "wrong"
-    if _folded(truth) == _folded(text) and not isinstance(value, float):  # 1.234 may be 1234
+    same = _folded(truth).replace(" ", "") == _folded(text).replace(" ", "")
+    if same and not isinstance(value, float):  # the truth's 1.234 may be 1234
         return "right"
     if len(text.split()) > len(truth.split()) + _MOST_EXTRA_WORDS:
         return "wrong"
     if plain(truth) in _BOOLEANS:
         word = regex.split(r"[.,!]", plain(text))[0]
         return "right" if _BOOLEANS.get(word) == _BOOLEANS[plain(truth)] else "wrong"
-    if regex.fullmatch(r"[2-6]\d{4}", truth) and dates(text):  # a spreadsheet's day number
-        truth = str(SPREADSHEET_EPOCH + timedelta(int(truth)))
+    if truth.isdecimal() and is_date(text):
+        truth = _day_numbered(truth)
     compared = _compare_dates if is_date(truth) else _compare_amounts if is_amount(truth) else None
     if not compared:
         return _compare_texts(truth, text)
@@ -78,6 +80,13 @@ def is_date(text: str) -> bool:
 def is_amount(text: str) -> bool:
     """Digits that begin with a zero are an identifier, whose zeros count."""
     return bool(amounts(text)) and not regex.fullmatch(r"0[\d ]+", text)
+
+
+def _day_numbered(digits: str) -> str:
+    """The date that a spreadsheet counts as 45322, or that is written 20240131."""
+    if len(digits) == 5:
+        return str(_SPREADSHEET_EPOCH + timedelta(int(digits)))
+    return str(next(iter(dates(digits)), digits))
 
 
 def _best(verdicts: list[Verdict]) -> Verdict:
@@ -133,6 +142,8 @@ def _amounts_in(text: str, locale: str) -> set[Decimal]:
         readings = amounts(part.rstrip("."), locale)
         if readings and len(_NUMBER.findall(part)) >= len(numbers):
             return {readings[0]}
+    if not all(amounts(word) for word in _GLUED.findall(rest)):  # INV-123 is not 123
+        return set()
     return {amount for number in numbers for amount in amounts(number, locale)[:1]}
 
 

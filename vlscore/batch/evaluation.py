@@ -122,7 +122,7 @@ def evaluate(runs: Mapping[str, list[Row]], truth: Truth, locale: str | None) ->
     offered = {key for run in values.values() for found in run.values() for key in found}
     keys = _keys_for(list(columns), offered)
     if unknown := [column for column in columns if column not in keys]:
-        notes.append(f"No reply has a value for {_some(unknown)}, so that is not scored.")
+        notes.append(f"Not scored, since no reply has such a field: {_some(unknown)}.")
     locales = {column: locale or convention(columns[column]) for column in keys}
     for column in keys:
         if not locales[column] and (cell := next(filter(reads_two_ways, columns[column]), None)):
@@ -164,7 +164,7 @@ def _evaluate(
             f"and the results name {_some(by_file) or 'none'}."
         )
     if absent := [file for file in truth if file not in files]:
-        notes = [*notes, f"{name} has no row for {_some(absent)}, so that is not scored."]
+        notes = [*notes, f"Not scored, since {name} has no such file: {_some(absent)}."]
     used = [by_file[file] for file in files.values()]
     times = [row["timings"]["total_ms"] for row in used if "timings" in row]
     model = next((row["model"] for row in used if "model" in row), None)

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -19,9 +20,9 @@ from ..service.watchdog import running
 
 
 def run(
-    folder: Path, request_file: Path | None, out: Path, locale: str | None, settings: Settings
+    folder: Path, request_file: Path | None, out: Path, flags: dict[str, Any], settings: Settings
 ) -> None:
-    request = BatchRequest(request_file, settings, locale=locale)
+    request = BatchRequest(request_file, settings, **flags)
     results = _answer(request, _files(folder, out, request_file), out, settings)
     print(f"{out} has {len(results.done)} rows, of which {results.errors} are errors.")
 
@@ -31,12 +32,12 @@ def run_for_truth(
     truth: Truth,
     request_file: Path | None,
     out: Path | None,
-    locale: str | None,
+    flags: dict[str, Any],
     settings: Settings,
 ) -> tuple[list[Row], str | None]:
     """The results for the files that the truth names, and the locale that they were asked with."""
     schema = None if request_file else schema_for(truth)
-    request = BatchRequest(request_file, settings, schema=schema, locale=locale)
+    request = BatchRequest(request_file, settings, schema=schema, **flags)
     files = _files(folder, out, request_file)
     if not (named := match_files(truth, files).values()):
         first = quoted(next(iter(truth)))
@@ -44,7 +45,7 @@ def run_for_truth(
     with TemporaryDirectory() as scratch:
         out = out or Path(scratch, "results.jsonl")
         _answer(request, {name: files[name] for name in named}, out, settings)
-        return read_results(out), request.fields.model_dump().get("locale")
+        return read_results(out), request.fields.locale
 
 
 def _files(folder: Path, *own: Path | None) -> dict[str, Path]:

@@ -45,6 +45,9 @@ Locale = Annotated[
         help="How the documents write dates and numbers, such as en-GB or de-DE.",
     ),
 ]
+Recheck = Annotated[
+    bool | None, Option(help="Ask again for a schema's doubtful fields. [default: recheck]")
+]
 
 
 @app.command()
@@ -59,6 +62,7 @@ def ask(
     locate: Annotated[str | None, Option(help="What to find boxes for.")] = None,
     draw: Annotated[Path | None, Option(help="Save the picture with the boxes drawn.")] = None,
     locale: Locale = None,
+    recheck: Recheck = None,
     system: str | None = None,
     pages: Annotated[str | None, Option(help='Such as "1-3,5".')] = None,
     max_new_tokens: int | None = None,
@@ -79,6 +83,7 @@ def ask(
         "multi_label": multi_label,
         "locate": locate,
         "locale": locale,
+        "recheck": recheck,
         "pages": pages,
         "max_new_tokens": max_new_tokens,
         "max_image_tokens": max_image_tokens,
@@ -147,13 +152,15 @@ def batch(
     request: RequestFile = None,
     out: Annotated[Path, Option(dir_okay=False)] = Path("results.jsonl"),
     locale: Locale = None,
+    recheck: Recheck = None,
     model: Model = None,
     adapter: Adapter = None,
 ) -> None:
     """Ask one request of every file in a folder. Run it again to resume."""
     from .batch import run
 
-    run(folder, request, out, locale, load_settings(model=model, adapter=adapter))
+    flags = {"locale": locale, "recheck": recheck}
+    run(folder, request, out, flags, load_settings(model=model, adapter=adapter))
 
 
 @app.command("eval")
@@ -172,6 +179,7 @@ def evaluate(
     report: Annotated[Path | None, Option(dir_okay=False, help="Write an HTML page.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
     locale: Locale = None,
+    recheck: Recheck = None,
     model: Model = None,
     adapter: Adapter = None,
 ) -> None:
@@ -188,11 +196,13 @@ def evaluate(
         from .batch import run_for_truth
 
         settings = load_settings(model=model, adapter=adapter)
-        rows, locale = run_for_truth(sources[0], known, request, out, locale, settings)
+        flags = {"locale": locale, "recheck": recheck}
+        rows, locale = run_for_truth(sources[0], known, request, out, flags, settings)
         runs = {str(out or sources[0]): rows}
-    elif out or model or adapter or any(source.is_dir() for source in sources):
+    elif out or model or adapter or recheck is not None or any(map(Path.is_dir, sources)):
         raise typer.BadParameter(
-            "Give results files, or one folder. --out, --model and --adapter are for a folder."
+            "Give results files, or one folder. Only a folder takes --out, --recheck, "
+            "--model and --adapter."
         )
     else:
         runs = read_runs(sources)

@@ -5,6 +5,7 @@ it meant to write later. What a grammar here cannot say is checked after the cal
 """
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -18,7 +19,7 @@ from ..schemas import Schema
 
 Part = dict[str, Any]
 
-_TRACKED = 64  # keys of one object: a rule's parameter has that many bits
+_TRACKED = 64  # keys of one object whose use is remembered: a rule's parameter has so many bits
 _MOST_STEPS = 20_000
 _MOST_CHARACTERS = 2_000_000
 _NOTES = {"title", "description", "default", "examples", "$defs", "$schema"}
@@ -53,7 +54,8 @@ def _merged(a: Part, b: Part) -> Part:
 
 def _text_like(part: Part) -> str:
     """A Lark terminal for a string that is written with no escapes."""
-    terms = [f"/(?s:.{{{int(part.get('minLength', 0))},{part.get('maxLength', '')}}})/"]
+    shortest, longest = int(part.get("minLength", 0)), part.get("maxLength")
+    terms = [f"/(?s:.{{{shortest},{'' if longest is None else int(longest)}}})/"]
     if form := _FORMATS.get(part.get("format", "")):
         terms.append(f"/{form}/")
     if pattern := part.get("pattern"):
@@ -65,7 +67,7 @@ def _text_like(part: Part) -> str:
     return " & ".join(terms)
 
 
-class JsonCalls:
+class CallGrammar(ABC):
     """Collects Lark rules. `call` gives the expression for what stands between the markers."""
 
     def __init__(self, markup: ToolFormat, lark_of: Callable[[str], str]) -> None:
@@ -80,22 +82,8 @@ class JsonCalls:
         self._schema, self._named = schema, dict[str, str]()
         return self._call(name)
 
-    def _call(self, name: str) -> str:
-        root, gap = self._schema.root, r"[ \n\t]{0,12}"
-        quoted = regex_to_lark(json.dumps(name, ensure_ascii=False).replace(".", r"\."))
-        head = rf'/{gap}\{{{gap}"name": ?{quoted},{gap}"arguments": ?/'
-        plain = (
-            not root.keys() - _NOTES - {"type", "properties", "required", "additionalProperties"}
-        )
-        if not (plain and 1 < len(root.get("properties", ())) <= _TRACKED) or self._is_open(root):
-            return rf"{head} {self._rule(self._schema.lark())} /{gap}\}}{gap}/"
-
-        def member(key: str | None, part: Any) -> str:
-            value = self._memo(part, lambda: self._schema.lark(part=part))
-            return f'{_literal(json.dumps(key, ensure_ascii=False) + ":")} " "? {value}'
-
-        members = self._members(root, member, f"/,{gap}/")
-        return rf"{head} /\{{{gap}/ {members} /{gap}\}}{gap}\}}{gap}/"
+    @abstractmethod
+    def _call(self, name: str) -> str: ...
 
     def _rule(self, body: str, prefix: str = "call_") -> str:
         self._characters += len(body)
@@ -183,7 +171,28 @@ class JsonCalls:
         return self._rule(f"%json {json.dumps(bounded | options)}")
 
 
-class TaggedCalls(JsonCalls):
+class JsonCalls(CallGrammar):
+    """In any usual layout. Parameters that depend on each other keep the schema's order."""
+
+    def _call(self, name: str) -> str:
+        root, gap = self._schema.root, r"[ \n\t]{0,12}"
+        quoted = regex_to_lark(json.dumps(name, ensure_ascii=False).replace(".", r"\."))
+        head = rf'/{gap}\{{{gap}"name": ?{quoted},{gap}"arguments": ?/'
+        plain = (
+            not root.keys() - _NOTES - {"type", "properties", "required", "additionalProperties"}
+        )
+        if not (plain and 1 < len(root.get("properties", ())) <= _TRACKED) or self._is_open(root):
+            return rf"{head} {self._rule(self._schema.lark())} /{gap}\}}{gap}/"
+
+        def member(key: str | None, part: Any) -> str:
+            value = self._memo(part, lambda: self._schema.lark(part=part))
+            return f'{_literal(json.dumps(key, ensure_ascii=False) + ":")} " "? {value}'
+
+        members = self._members(root, member, f"/,{gap}/")
+        return rf"{head} /\{{{gap}/ {members} /{gap}\}}{gap}\}}{gap}/"
+
+
+class TaggedCalls(CallGrammar):
     """Qwen3.5's template writes a string bare, a scalar as Python does, and the rest as JSON."""
 
     _END = "\n</parameter>\n"
@@ -215,7 +224,7 @@ class TaggedCalls(JsonCalls):
         return f"{self._number(part)} {end}"
 
 
-class BracedCalls(JsonCalls):
+class BracedCalls(CallGrammar):
     """Gemma's is compact JSON with bare keys, and a token for the quotation mark."""
 
     def _call(self, name: str) -> str:
@@ -226,7 +235,11 @@ class BracedCalls(JsonCalls):
         return self._memo(part, lambda: self._either([*map(self._branch, self._branches(part))]))
 
     def _member(self, key: str | None, part: Any) -> str:
-        head = r"/[^\s{},:\[\]][^{},:]{0,127}:/" if key is None else _literal(f"{key}:")
+        head = (
+            r"/[^\x00-\x20{},:\[\]][^\x00-\x1f{},:]{0,127}:/"
+            if key is None
+            else _literal(f"{key}:")
+        )
         return f"{head} {self._value(part)}"
 
     def _branch(self, part: Part) -> str:
@@ -267,9 +280,9 @@ class BracedCalls(JsonCalls):
         return _literal(json.dumps(value))
 
 
-_GRAMMARS: Mapping[type, type[JsonCalls]] = {TaggedTools: TaggedCalls, BracedTools: BracedCalls}
+_GRAMMARS: Mapping[type, type[CallGrammar]] = {TaggedTools: TaggedCalls, BracedTools: BracedCalls}
 
 
-def grammar_for(markup: ToolFormat, lark_of: Callable[[str], str]) -> JsonCalls:
+def grammar_for(markup: ToolFormat, lark_of: Callable[[str], str]) -> CallGrammar:
     """A markup of a third party's is held to JSON, which every `ToolFormat` parses."""
     return _GRAMMARS.get(type(markup), JsonCalls)(markup, lark_of)
