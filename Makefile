@@ -34,6 +34,8 @@ swagger: setup
 benchmark: setup
 	$(BIN)/python -m benchmarks.compare
 	$(BIN)/python -m benchmarks.engine
+	$(BIN)/python -m benchmarks.workers
+	$(BIN)/python -m benchmarks.largest
 
 load-test: setup
 	$(BIN)/python -m benchmarks.load

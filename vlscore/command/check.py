@@ -26,6 +26,7 @@ from ..service.drift import Drift, predictions
 from ..service.request import Request, Upload
 from ..service.service import Service
 from ..service.settings import MB, Settings, load_settings
+from ..service.workers.pool import Pool
 from ..wire.scoring import ScoringRequest
 from .deployment import Deployment
 
@@ -119,7 +120,7 @@ def _misfits(deployment: Deployment, settings: Settings, seen: Measurement) -> I
     if (instance := deployment.instance) is None:
         return
     at_once = 2 * int(deployment.get("request_settings.max_concurrent_requests_per_instance", 1))
-    need = seen.peak_bytes + at_once * seen.full_bytes + _AZURE_OWN_BYTES
+    need = seen.peak_bytes + Pool.RESTING_BYTES + at_once * seen.full_bytes + _AZURE_OWN_BYTES
     if need > instance.gib * 2**30:
         yield (
             f"The model and {at_once} requests need about {need / 2**30:.1f} GiB of memory, and "
