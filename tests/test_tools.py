@@ -35,7 +35,7 @@ class Filing(BaseModel):
     year: Year
     code: str = Field(pattern=r"^\d{3}/\w$")
     paid: bool
-    limit: Literal["auto"] | int = Field("auto", alias="page limit")
+    limit: Literal["auto"] | int = Field("auto", alias="dc:page limit")
     note: str | None = Field(None, min_length=5, max_length=40)
     day: str = Field("", json_schema_extra={"format": "date"})
     lines: list[Line] = Field([], max_length=2)
@@ -58,11 +58,11 @@ CALLS = [
     ("wait", {}),
     (
         "file.invoice",
-        {"year": "2023", "code": "123/4", "paid": False, "page limit": 5, "note": "12345\n<b>"}
+        {"year": "2023", "code": "123/4", "paid": False, "dc:page limit": 5, "note": "12345\n<b>"}
         | {
             "day": "2024-01-31",
             "lines": [LINE],
-            "totals": {"net sum": -3, "vat:20": 1},
+            "totals": {"net sum": -3},
             "corner": [1, False],
         },
     ),
