@@ -20,7 +20,7 @@ from vlscore.batch.results import Results, read_results, stamped
 from vlscore.batch.runner import files_under
 from vlscore.batch.truth import Truth, match_files, read_truth
 
-WAYS = ("schema", "schema, no recheck", "plain questions")
+WAYS = ("schema", "plain questions")
 MODELS = ["HuggingFaceTB/SmolVLM-500M-Instruct", "HuggingFaceTB/SmolVLM-256M-Instruct"]
 
 
@@ -30,14 +30,13 @@ def requests(truth: Truth) -> dict[str, dict[str, Any]]:
     questions = {name: f"What is the {name.replace('_', ' ')}?" for name in schema["properties"]}
     bodies = (
         {"schema": schema, "max_new_tokens": 512},
-        {"schema": schema, "max_new_tokens": 512, "recheck": False},
         {"questions": questions, "max_new_tokens": 64},
     )
     return dict(zip(WAYS, bodies, strict=True))
 
 
 def results_path(out: Path, folder: Path, way: str) -> Path:
-    return out / f"{folder.resolve().name}-{way.replace(',', '').replace(' ', '-')}.jsonl"
+    return out / f"{folder.resolve().name}-{way.replace(' ', '-')}.jsonl"
 
 
 def ask_all(server: Server, folder: Path, truth: Truth, common: dict[str, Any], out: Path) -> None:
@@ -84,6 +83,7 @@ def main() -> None:
     parser.add_argument("--precision", default="int8")
     parser.add_argument("--pages", default="1")
     parser.add_argument("--locale")
+    parser.add_argument("--fields", type=json.loads, default={}, help="more of them, as JSON")
     parser.add_argument("--out", type=Path, default=Path(".benchmarks/accuracy"))
     parser.add_argument("--resume", action="store_true", help="keep the rows of an earlier run")
     options = parser.parse_args()
@@ -91,7 +91,7 @@ def main() -> None:
         parser.error("give each folder with its truth file")
     sets = dict(zip(options.paths[::2], map(read_truth, options.paths[1::2]), strict=True))
     common = {"max_image_tokens": options.budget, "pages": options.pages, "locale": options.locale}
-    common["deadline_ms"] = 590_000  # a slow machine must not cost a field
+    common |= {"deadline_ms": 590_000, **options.fields}  # a slow machine must not cost a field
     for model in options.model or MODELS:
         title = f"{Path(model).name}-{options.precision}-{options.budget}"
         (out := options.out.absolute() / title).mkdir(parents=True, exist_ok=True)

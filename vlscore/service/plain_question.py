@@ -9,7 +9,7 @@ from .request import Logprob
 
 # What models put around a value, even when asked for the value only.
 _FRAMED = re.compile(
-    rb"""\s*(?:(?:The|It)\b[^\n:]{0,80}?\b(?:is|are|was)\b:?\ )?
+    rb"""\s*(?:(?:The|It)\b[^\n:]{0,80}?\b(?:is|are|was)\b:?\ (?:called\ |named\ )?)?
         (?P<mark>\*\*|"|)(?P<value>[^\n{\[`][^\n]*?)\.?(?P=mark)\.?\s*""",
     re.VERBOSE,
 )
