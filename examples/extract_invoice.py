@@ -4,27 +4,29 @@ python examples/extract_invoice.py http://127.0.0.1:5001/score examples/invoice.
 """
 
 import base64
+import datetime
 import json
 import os
 import sys
 import urllib.request
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-REVIEW_BELOW = 0.5  # a score, not a probability: choose it on your own documents
+REVIEW_BELOW = 0.5  # a score, not a probability: choose it with `vlscore eval`
 
 
 class Invoice(BaseModel):
-    invoice_number: str = Field(pattern=r"^[0-9]{1,12}$")
-    total: str = Field(pattern=r"^[0-9]{1,9}\.[0-9]{2}$")
+    invoice_number: str
+    date: datetime.date  # however it is printed
+    total: float
 
 
 def main(url: str, file: str) -> None:
     body = {
         "image": base64.b64encode(Path(file).read_bytes()).decode(),
-        "prompt": "What are the invoice number and the total?",
         "schema": Invoice.model_json_schema(),
+        "locale": "en-GB",
         "max_image_tokens": 320,
     }
     headers = {"Authorization": f"Bearer {os.environ.get('ENDPOINT_KEY', 'none')}"}

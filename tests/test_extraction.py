@@ -7,16 +7,21 @@ from contextlib import contextmanager
 from unittest import mock
 
 import pytest
+from transformers import AutoTokenizer
 
+from plugins.boxes import BoxFormat
+from vlscore.engine.grammar import Grammars
 from vlscore.engine.sampler import Sampler
 from vlscore.engine.sequence import Sequence
-from vlscore.service.fence import Unfencer
+from vlscore.service.fence import Unfencer, json_rules
 from vlscore.service.plain_question import plain_question, stated_value
 from vlscore.service.request import Logprob
 
+from .conftest import SMOLVLM
+from .support import qwen_files
 from .support.pictures import b64, mosaic
 from .support.scripted import counting_work, writing
-from .test_schemas import NUMBER, fields
+from .test_schemas import NUMBER, fields, read
 
 IMAGE = b64(mosaic(1))
 TEXT, DATE = {"type": "string"}, {"type": "string", "format": "date"}
@@ -79,6 +84,55 @@ def test_callers_get_plain_json_however_the_model_spelt_it(score, indent, frame)
     assert "".join(row["token"] for row in choice["logprobs"]["content"]).strip() == text
 
 
+BOXES = (
+    '{"bbox_2d": [12, 340, 517, 998], "label": "cat"}',
+    '{"bbox_2d": [0, 5, 66, 70], "label": "猫"}',
+)
+SPELLINGS = {
+    "schema": [
+        json.dumps(DATA),
+        *(f"```json\n{json.dumps(DATA, indent=indent)}\n```" for indent in (2, 4)),
+    ],
+    "locate": [
+        *(f"```json\n[\n{gap}{BOXES[0]},\n{gap}{BOXES[1]}\n]\n```" for gap in ("\t", "  ", "    ")),
+        "```json\n[]\n```",
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    "family",
+    ["qwen3-vl", "qwen3.5", "qwen2.5-vl", "qwen2-vl", "gemma4", "onevision", "r-4b", "smolvlm"],
+)
+def test_no_token_of_a_familys_json_or_boxes_is_masked(scorers, family):
+    scorer = scorers(family)
+    with writing(scorer, SPELLINGS["schema"][1]):
+        assert scorer(prompt="Go", schema=SCHEMA)["data"] == DATA
+    if (boxes := scorer.service.text_processor.plugin.boxes) and boxes.schema:
+        with writing(scorer, SPELLINGS["locate"][0]):
+            reply = scorer(image=IMAGE, locate="cats")
+        assert [found["label"] for found in reply["objects"]] == ["cat", "猫"]
+        assert json.loads(reply["result"]) == [*map(json.loads, BOXES)]
+
+
+@pytest.mark.parametrize("vocabulary", ["qwen", "smolvlm"])
+@pytest.mark.parametrize("task", SPELLINGS)
+def test_nor_in_a_whole_vocabulary(vocabulary, task):
+    """Its tokens, such as `"},\\n`, cross more boundaries than the tiny checkpoints' do."""
+    if vocabulary == "qwen":
+        tokenizer, grammars = qwen_files.whole_tokenizer(), qwen_files.whole_grammars()
+    else:
+        tokenizer = AutoTokenizer.from_pretrained(SMOLVLM)
+        grammars = Grammars(tokenizer, len(tokenizer), [tokenizer.eos_token_id])
+    rule = read(SCHEMA if task == "schema" else BoxFormat.schema).lark(as_printed=task == "schema")
+    for text in SPELLINGS[task]:
+        matcher = grammars.matcher(json_rules("start", rule, fenced=True))
+        for token in tokenizer.encode(" " * (vocabulary == "smolvlm") + text):
+            assert matcher.compute_logit_bias()[token], (text, tokenizer.decode(token))
+            matcher.consume_token(token)
+        assert matcher.is_accepting()
+
+
 def test_no_delta_holds_part_of_a_fence():
     draw, text = random.Random(0), json.dumps(DATA, indent=1).encode()
     for _ in range(200):
@@ -125,6 +179,13 @@ def test_printed_values_are_converted(score, schema, printed, locale, value, war
         reply = score(prompt="Go", schema=schema, locale=locale)
     assert reply["data"] == json.loads(reply["result"]) == {"rows": [value]}
     assert codes(reply) == warnings
+
+
+def test_a_key_that_is_written_twice_keeps_its_last_value(score):
+    schema = {"type": "object", "additionalProperties": {"type": "array", "items": NUMBER}}
+    with writing(score, '{"a": ["1,5", "2,5"], "a": ["3,5"]}'):
+        reply = score(prompt="Go", schema=schema)
+    assert (reply["data"], list(reply["confidence"])) == ({"a": [3.5]}, ["/a/0"])
 
 
 def test_an_unknown_locale_is_refused(score):

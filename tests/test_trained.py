@@ -15,6 +15,7 @@ from .support.pictures import b64, disc, invoice, mosaic
 from .support.server import ROOT
 
 SMALL = {"max_image_tokens": 64}
+TEXT = {"type": "string"}
 
 
 def example(name, *arguments):
@@ -46,6 +47,33 @@ def test_a_schema_reads_an_invoices_number(trained_server):
     assert trained_server.post(body | SMALL)[1]["data"] == {"invoice_number": 90571}
 
 
+def extract(server, picture, properties, **options):
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    return server.post({"image": b64(picture), "schema": schema} | SMALL | options)[1]
+
+
+def test_the_grammar_alone_loses_no_field(trained_server):
+    """Held to compact JSON, the model miscopies these strings, and doubts them."""
+    properties = dict.fromkeys(["invoice_number", "date", "item"], TEXT)
+    for number, date in ("48213", "14 March 2026"), ("90571", "2 June 2025"):
+        reply = extract(trained_server, invoice(number, date=date), properties, recheck=False)
+        assert reply["data"] == {"invoice_number": number, "date": date, "item": "Office chairs"}
+        assert reply["min_confidence"] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("locale", "printed", "day"),
+    [
+        ("de-DE", ("1.234,50", "03.04.2012"), "2012-04-03"),
+        ("en-US", ("1,234.50", "03/04/2012"), "2012-03-04"),
+    ],
+)
+def test_printed_dates_and_amounts_come_out_right(trained_server, locale, printed, day):
+    properties = {"date": TEXT | {"format": "date"}, "total": {"type": "number"}}
+    reply = extract(trained_server, invoice("48213", *printed), properties, locale=locale)
+    assert (reply["data"], reply["warnings"]) == ({"date": day, "total": 1234.5}, [])
+
+
 @pytest.mark.parametrize("colour", ["red", "green", "blue"])
 def test_labels_pick_a_shapes_colour(trained_server, colour):
     body = {
@@ -60,7 +88,7 @@ def test_labels_pick_a_shapes_colour(trained_server, colour):
 
 def test_the_examples(trained_server):
     url, picture = f"{trained_server.url}/score", ROOT / "examples" / "invoice.png"
-    assert '{"invoice_number":"48213","total":"719.40"}' in example(
+    assert '{"invoice_number":"48213","date":"2026-03-14","total":719.4}' in example(
         "extract_invoice.py", url, picture
     )
     scores = {

@@ -33,13 +33,13 @@ def pdf(*pages):
     return saved(pages[0], "PDF", save_all=True, append_images=pages[1:], resolution=72)
 
 
-def invoice(number="48213", total="719.40"):
+def invoice(number="48213", total="719.40", date="14 March 2026"):
     image = Image.new("RGB", (640, 480), "white")
     draw = ImageDraw.Draw(image)
     draw.text((40, 30), "INVOICE", "black", ImageFont.load_default(56))
     lines = [
         f"Invoice number: {number}",
-        "Date: 14 March 2026",
+        f"Date: {date}",
         "Item: Office chairs",
         f"Total: {total} EUR",
     ]

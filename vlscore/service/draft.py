@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import reduce
+from operator import getitem
 from typing import Any, NamedTuple, Self
 
 from processing.errors import Notice, quoted
@@ -17,7 +18,7 @@ from .request import Extract, Logprob
 from .schemas import Schema
 
 _DOUBTFUL = 0.9  # a field that scores less is asked for again
-_CREDIBLE = 0.05  # a second answer that scores less is ignored
+_CREDIBLE = 0.01  # a second answer that scores less replaces nothing
 _MOST_WORDS = 10  # a longer string is the model's own prose, which a short answer must not replace
 # JSON has no room for the rest of 1,234.50 or 1.234,50, so such a number may be only a start.
 _MAYBE_A_START = re.compile(r"-?\d+|-?\d{1,3}\.\d{3}")
@@ -39,10 +40,10 @@ class Field:
 class Draft:
     def __init__(self, text: str, leaves: list[Leaf], schema: Schema, task: Extract) -> None:
         self._text, self._schema, self._locale = text, schema, task.locale
-        self._top = [json.loads(text)]  # in a list, so that a bare scalar can be replaced too
+        self._top: Any = [json.loads(text)]  # in a list, so that a bare scalar can be replaced too
         self._parts: dict[Path, Any] = {(): schema.root}
         self._fields: dict[Path, Field] = {}
-        for leaf in leaves:
+        for leaf in [leaf for leaf in leaves if self._holds(leaf)]:
             value, looped = json.loads(leaf.spelling), is_loop(leaf.tokens)
             field = Field(leaf, Reading(value), 0.0 if looped else probability(leaf.tokens), looped)
             self._fields[leaf.path] = field
@@ -87,7 +88,9 @@ class Draft:
     def consider(self, leaf: Leaf, answer: list[Logprob]) -> None:
         """Take a plain question's answer in place of the field, if the model is surer of it."""
         field, (text, score) = self._fields[leaf.path], stated_value(answer)
-        is_credible = score >= _CREDIBLE and len(text.split()) <= _MOST_WORDS
+        is_credible = (score >= _CREDIBLE or not field.reading) and 0 < len(
+            text.split()
+        ) <= _MOST_WORDS
         if not is_credible or not (second := self._read(leaf, text)):
             return
         first = field.reading
@@ -121,8 +124,14 @@ class Draft:
         field.reading = reading
         if reading:
             *steps, last = 0, *field.leaf.path
-            parent: Any = reduce(lambda value, step: value[step], steps, self._top)
-            parent[last] = reading.value
+            reduce(getitem, steps, self._top)[last] = reading.value
+
+    def _holds(self, leaf: Leaf) -> bool:
+        """False for a value that a repeat of its key has replaced."""
+        try:
+            return bool(reduce(getitem, leaf.path, self.data) == json.loads(leaf.spelling))
+        except (LookupError, TypeError):
+            return False
 
     def _part(self, path: Path) -> Any:
         """The subschema of the value at `path`."""

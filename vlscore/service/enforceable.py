@@ -19,7 +19,7 @@ from .number_bounds import with_safe_bounds
 from .schema_dialects import COMBINED, TOO_COMPLEX, SchemaFault, definition
 
 _ONE = ("items", "additionalProperties", "contains", "propertyNames", "not")
-_NAMED = ("properties", "patternProperties", "$defs")
+_NAMED = ("properties", "patternProperties")
 _IN_PLACE = ("if", "then", "else")
 _IMPLIED_TYPES = {"properties": "object", "items": "array", "prefixItems": "array"}
 _LONGEST_SECONDS = 2.0
@@ -33,7 +33,10 @@ _PRINTED_AMOUNT = f"^{_BESIDE_DIGITS}[0-9][0-9.,' \u2019\u00a0\u202f]{{0,24}}{_B
 
 def enforceable(schema: dict[str, Any], as_printed: bool = False) -> Any:
     try:
-        return _Rewriter(schema, as_printed).rewrite(schema, whole=True)
+        rewriter = _Rewriter(schema, as_printed)
+        top = {key: value for key, value in schema.items() if key != "$defs"}
+        defined = {name: rewriter.rewrite(part) for name, part in schema.get("$defs", {}).items()}
+        return rewriter.rewrite(top) | {"$defs": defined}
     except RecursionError:
         raise SchemaFault(TOO_COMPLEX) from None
 
@@ -43,7 +46,7 @@ class _Rewriter:
         self._root, self._as_printed = root, as_printed
         self._give_up = time.thread_time() + _LONGEST_SECONDS
 
-    def rewrite(self, schema: Any, whole: bool) -> Any:
+    def rewrite(self, schema: Any, whole: bool = True) -> Any:
         """A schema is not `whole` if it is part of an intersection, and declares only some keys."""
         if not isinstance(schema, dict):
             return schema
@@ -62,7 +65,7 @@ class _Rewriter:
             if key in (*COMBINED, "prefixItems"):
                 copy[key] = [self.rewrite(v, parts_are_whole or key not in COMBINED) for v in value]
             elif key in _NAMED:
-                copy[key] = {name: self.rewrite(part, True) for name, part in value.items()}
+                copy[key] = {name: self.rewrite(part) for name, part in value.items()}
             elif key == "dependentSchemas":
                 copy[key] = {name: self.rewrite(part, False) for name, part in value.items()}
             elif key in (*_ONE, *_IN_PLACE):

@@ -19,7 +19,7 @@ from .schema_dialects import (
     standard,
     unwrapped,
 )
-from .validation import first_fault
+from .validation import Checker
 
 _META_SCHEMA = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 _OPTIONS = {"lenient": True, "coerce_one_of": True, "json_allow_general_unicode_escapes": True}
@@ -47,6 +47,7 @@ class Schema:
             self._enforced = enforceable(self.root)
         except SchemaFault as error:
             raise self.invalid(str(error)) from None
+        self._checker = Checker(self.root)
 
     def invalid(self, fault: str) -> RequestError:
         return RequestError("invalid_schema", f"`{self.param}` {fault}.", self.param)
@@ -79,7 +80,7 @@ class Schema:
         """What is wrong with `value` under the schema, or under a `part` of it."""
         try:
             json.dumps(value, allow_nan=False)  # 1e999 parses, to infinity
-            fault = first_fault(value, self.root if part is None else part, self.root)
+            fault = self._checker.first_fault(value, self.root if part is None else part)
         except (ValueError, TimeoutError, RecursionError):
             return "could not be checked against the schema"
         return f"breaks `{fault.validator}` at {quoted(fault.json_path, 200)}" if fault else None

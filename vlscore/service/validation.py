@@ -32,14 +32,22 @@ class _Check(NamedTuple):
 _check: ContextVar[_Check] = ContextVar("check")
 
 
-def first_fault(value: Any, schema: Any, root: dict[str, Any]) -> ValidationError | None:
-    """`schema` is a part of `root`. Raises TimeoutError, or RecursionError for a circle."""
-    token = _check.set(_Check(root, time.thread_time() + _LONGEST_SECONDS, {}))
-    try:
-        validator = _Validator(root, format_checker=_FORMATS)
-        return next(validator.descend(value, schema), None)
-    finally:
-        _check.reset(token)
+class Checker:
+    """All of its checks share one allowance of time."""
+
+    def __init__(self, root: dict[str, Any]) -> None:
+        self._root, self._seconds_left = root, _LONGEST_SECONDS
+        self._validator = _Validator(root, format_checker=_FORMATS)
+
+    def first_fault(self, value: Any, part: Any) -> ValidationError | None:
+        """Under a part of the schema. Raises TimeoutError, or RecursionError for a circle."""
+        give_up = time.thread_time() + self._seconds_left
+        token = _check.set(_Check(self._root, give_up, {}))
+        try:
+            return next(self._validator.descend(value, part), None)
+        finally:
+            _check.reset(token)
+            self._seconds_left = give_up - time.thread_time()
 
 
 def _keep_time() -> None:
@@ -48,7 +56,8 @@ def _keep_time() -> None:
 
 
 def _keywords(schema: Any) -> Any:
-    _keep_time()
+    if _check.get(None):  # not while the validator is being built
+        _keep_time()
     return schema.items()
 
 
