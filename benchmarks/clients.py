@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,7 @@ def memory(server: Server, measure: str = "VmHWM") -> int:
     """Bytes over the server's processes: VmHWM is the peak, and VmRSS the present."""
     parent, total = psutil.Process(server.process.pid), 0
     for process in parent, *parent.children(recursive=True):
-        lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-        total += sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(measure))
+        with suppress(OSError):  # a worker may have just ended
+            lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+            total += sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(measure))
     return total

@@ -1,6 +1,7 @@
 """Serve Azure's upload from conda.yaml alone: read-only, with no network, behind nginx.
 
-It needs micromamba, nginx, and the right to make mount and network namespaces.
+It needs micromamba, nginx, and the right to make mount and network namespaces. With --quick it
+serves a tiny model, whose timings are too short to judge.
 """
 
 import fcntl
@@ -17,14 +18,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
+from tests.support import pdfs
 from tests.support.azure import copy_upload, deployment_variables
+from tests.support.pictures import b64
 from tests.support.server import ROOT, Server
 from vlscore.command.serve import LAUNCH
 
-from .checkpoint import photo, qwen3_vl_2b
+from .checkpoint import WORK, photo
 from .clients import chat, timed, token_times
+from .quick import QUICK, model
 
-CONDA = ROOT / ".conda"
+CONDA = WORK.resolve() / "conda"
 SLOWEST = 1.15  # times the pip environment's, which is within a shared machine's noise
 # As in Azure's container: default buffering, and a cap of 100 MB on the body.
 # The user is named because a build's default group may not exist here.
@@ -51,18 +55,34 @@ def bring_up_loopback() -> None:
         fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
 
 
+def check_scripts(server: Server) -> None:
+    """Text whose font a PDF does not embed is drawn: no warning, and other words read otherwise."""
+    for script, (words, *font) in pdfs.SCRIPTS.items():
+        scores = []
+        for text in words, words[::-1]:
+            body = chat(b64(pdfs.without_its_font(text, *font)), 1)
+            _, reply = timed(server, body | {"logprobs": True, "max_image_tokens": 64})
+            assert reply["warnings"] == [], reply["warnings"]
+            scores.append(reply["choices"][0]["logprobs"])
+        assert scores[0] != scores[1], f"{script} text was not drawn"
+    print("drew", ", ".join(pdfs.SCRIPTS))
+
+
 def check(scratch: Path) -> None:
     """Inside namespaces of its own, where the only interface is loopback."""
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     bring_up_loopback()
-    code, model, home = scratch / "code", qwen3_vl_2b(), scratch / "home"
+    code, weights, home = scratch / "code", model().resolve(), scratch / "home"
     copy_upload(code)
     home.mkdir()
-    for folder in code, model, home, CONDA:
+    for folder in code, weights, home, CONDA:
         run("mount", "--bind", "-o", "ro", folder, folder)
         assert not os.access(folder, os.W_OK)
     (scratch / "nginx.conf").write_text(NGINX)
-    variables = deployment_variables() | {"AZUREML_MODEL_DIR": str(model), "VLSCORE_CACHE_MB": "0"}
+    variables = deployment_variables() | {
+        "AZUREML_MODEL_DIR": str(weights),
+        "VLSCORE_CACHE_MB": "0",
+    }
     bare = {"HOME": str(home), "XDG_CACHE_HOME": "", "PATH": str(CONDA / "bin"), "PYTHONPATH": ""}
     with ExitStack() as stack:
         command, began = (
@@ -76,6 +96,7 @@ def check(scratch: Path) -> None:
         conda = stack.enter_context(
             Server(scratch, ["nginx", "-p", scratch, "-e", "stderr", "-c", "nginx.conf"], port=5001)
         )
+        check_scripts(conda)
         pip = stack.enter_context(Server(scratch, root=code, **variables))
         ratios: dict[str, list[float]] = {"first token": [], "decode": []}
         for seed in range(5):
@@ -84,14 +105,14 @@ def check(scratch: Path) -> None:
             )
             proxied, direct = (token_times(server, chat(None, 48), []) for server in (conda, pip))
             ratios["decode"].append((proxied[-1] - proxied[0]) / (direct[-1] - direct[0]))
-            assert ratios["decode"][-1] > 0.3, "nginx held the stream back"
+            assert QUICK or ratios["decode"][-1] > 0.3, "nginx held the stream back"
     medians = {name: median(values) for name, values in ratios.items()}
     print("conda's time over pip's:", json.dumps(medians))
-    assert max(medians.values()) <= SLOWEST
+    assert QUICK or max(medians.values()) <= SLOWEST
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["inside"]:
+    if "inside" in sys.argv:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
             check(Path(temporary))
         sys.exit()
@@ -111,6 +132,7 @@ if __name__ == "__main__":
             ROOT / "conda.yaml",
         )
         shutil.copy(ROOT / "conda.yaml", built_from)
-    qwen3_vl_2b()
+    model()
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    run("unshare", *as_root, "--mount", "--net", sys.executable, "-m", __spec__.name, "inside")
+    again = [sys.executable, "-m", __spec__.name, "inside", *sys.argv[1:]]
+    run("unshare", *as_root, "--mount", "--net", *again)

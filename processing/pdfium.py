@@ -100,9 +100,24 @@ def widgets(page: pdfium.PdfPage) -> Iterator[Any]:
             raw.FPDFPage_CloseAnnot(annotation)
 
 
+def objects(page: pdfium.PdfPage, kind: int) -> Iterator[Any]:
+    """Those inside forms too. `get_objects` would take twice as long as drawing a plan does."""
+    holders = [(page.raw, raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject)]
+    while holders:
+        holder, count, get = holders.pop()
+        for index in range(count(holder)):
+            if (found := raw.FPDFPageObj_GetType(item := get(holder, index))) == kind:
+                yield item
+            elif found == raw.FPDF_PAGEOBJ_FORM:
+                holders.append((item, raw.FPDFFormObj_CountObjects, raw.FPDFFormObj_GetObject))
+
+
 def check_scans(page: pdfium.PdfPage, max_pixels: int, param: str) -> None:
-    for scan in page.get_objects(filter=[raw.FPDF_PAGEOBJ_IMAGE]):
-        check_pixels(Size(*scan.get_px_size()), max_pixels, param)
+    width, height = ctypes.c_uint(), ctypes.c_uint()
+    for scan in objects(page, raw.FPDF_PAGEOBJ_IMAGE):
+        if not raw.FPDFImageObj_GetImagePixelSize(scan, width, height):
+            raise pdfium.PdfiumError("a picture with no size")
+        check_pixels(Size(width.value, height.value), max_pixels, param)
 
 
 def is_inked(text_object: Any) -> bool:

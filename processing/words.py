@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pypdfium2 import raw
 
 from .pages import Pages
-from .pdfium import check_scans, is_inked, load_page, opened
+from .pdfium import check_scans, is_inked, load_page, objects, opened
 
 Box = tuple[float, float, float, float]
 _PIXELS = 2_000_000  # of the rendering that tells what is visible
@@ -52,7 +52,7 @@ def page_words(data: bytes, param: str, number: int, max_pixels: int) -> list[Wo
         scale = math.sqrt(_PIXELS / math.prod(size := page.get_size()))
         scale = min(scale, 16_000 / max(size))
         drawn = _pixels(page, scale)
-        for text_object in page.get_objects(filter=[raw.FPDF_PAGEOBJ_TEXT]):
+        for text_object in objects(page, raw.FPDF_PAGEOBJ_TEXT):
             raw.FPDFPageObj_SetIsActive(text_object, False)
         ink = (np.abs(drawn - _pixels(page, scale)) >= _LEAST_CONTRAST).any(axis=2)
 

@@ -93,7 +93,7 @@ def test_with_no_deadline_a_file_still_has_a_limit(workers, monkeypatch):
 
 
 def test_a_worker_borrows_the_memory_that_no_header_foretold(workers):
-    admission, drawing = Admission(4, 100 * MB), pdfs.plan(1500)
+    admission, drawing = Admission(4, 100 * MB), pdfs.plan(3000)
     with admission.enter() as ticket:
         assert refusal(workers, drawing, borrow=ticket.borrow).code == "too_large"
         with admission.enter(20 * MB):
