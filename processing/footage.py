@@ -25,6 +25,7 @@ _CONTAINER_OPTIONS = {
 # A stream that is joined midway states its size only at its next keyframe.
 _LOOK_FURTHER = {"analyzeduration": str(2**40), "probesize": str(2**30)}
 _STAMPED_IN_DECODING_ORDER = ("avi", "asf")
+_LARGEST_ANAMORPHIC = 1920 * 1088
 _MOST_FRAMES = 500_000
 _CLOCK_JUMP_SECONDS = 10  # as the ffmpeg command has it
 _WITHHELD = 4  # a decoder may withhold the last few frames; more than that is damage
@@ -45,22 +46,25 @@ class Footage(NamedTuple):
 
 @contextmanager
 def _opened(data: bytes, param: str, max_pixels: int) -> Iterator[tuple[Any, Any]]:
-    def open_with(options: dict[str, str]) -> Any:
+    def open_with(options: dict[str, str], decoding: dict[str, str]) -> Any:
         return av.open(
             io.BytesIO(data),
             "r",
             container_options=_CONTAINER_OPTIONS | options,
-            options={"max_pixels": str(min(max_pixels, 2**31 - 1))},
+            options={"max_pixels": str(min(max_pixels, 2**31 - 1))} | decoding,
             metadata_errors="ignore",
         )
 
     try:
-        container = open_with({})
-        if not container.streams.video[0].width:
+        # FFmpeg would otherwise decode some frames, to learn about the stream.
+        container = open_with({}, {"skip_frame": "all"})
+        if _only_a_decoder_can_size(container.streams.video[0]):
             container.close()
-            container = open_with(_LOOK_FURTHER)
+            container = open_with(_LOOK_FURTHER, {})
         with container:
-            yield container, container.streams.video[0]
+            stream = container.streams.video[0]
+            stream.codec_context.options.pop("skip_frame", None)
+            yield container, stream
     except (RequestError, MemoryError):
         raise
     except Exception:  # FFmpeg's errors map to many types
@@ -69,6 +73,13 @@ def _opened(data: bytes, param: str, max_pixels: int) -> Iterator[tuple[Any, Any
             "Send a whole MP4, MOV, WebM, MKV, AVI, MPEG, FLV, WMV, Ogg or GIF file."
         )
         raise RequestError("invalid_video", message, param) from None
+
+
+def _only_a_decoder_can_size(stream: Any) -> bool:
+    """H.264 and HEVC may give the shape of their pixels to nobody else, as from a camcorder."""
+    area = stream.width * stream.height
+    unsaid = stream.codec_context.name in ("h264", "hevc") and not stream.sample_aspect_ratio
+    return not area or (unsaid and area <= _LARGEST_ANAMORPHIC)
 
 
 def _packets(container: Any, stream: Any) -> Iterator[Any]:

@@ -29,7 +29,6 @@ from .picture import Picture, Size, check_pixels
 # No other decoder is reachable. Pillow has dozens, and one of them runs Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF")
 _MOST_TIFF_PAGES = 2000  # each is found by walking past those before it
-_BYTES_A_PIXEL = {"WEBP": 20, "AVIF": 16, "HEIF": 16}  # their decoders keep copies of their own
 _SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -86,13 +85,20 @@ def open_image(
                 size = Size(size.height, size.width)
             decode = partial(_decode, data, param, frame, orientation)
             detail = _true_proportions(image, size)
-            work = _BYTES_A_PIXEL.get(image.format or "", 12) * size.area
+            work = _bytes_a_pixel(image) * size.area
             pictures.append(Picture(size, detail, decode, work, number, len(frames)))
         # A phone's JPEG often carries a preview or a gain map as a second frame.
         if image.format not in ("TIFF", "MPO") and getattr(image, "is_animated", False):
             message = f"`{param}` has several frames, and only the first was read."
             notices.append(Notice("first_frame_only", message))
     return pictures, notices
+
+
+def _bytes_a_pixel(image: Image.Image) -> int:
+    """The memory that decoding takes, as `benchmarks.largest` finds it."""
+    if image.format in ("JPEG", "MPO") and not image.info.get("progressive"):
+        return 4
+    return 20 if image.format == "WEBP" else 14 if image.mode.startswith(("I", "F")) else 12
 
 
 def _tiff_pages(image: Image.Image, param: str) -> list[int]:

@@ -142,6 +142,14 @@ def test_a_stream_that_is_joined_before_a_keyframe(container, fps, x264):
     assert np.allclose(shown(video), np.add(video.numbers, 20), atol=1)
 
 
+@pytest.mark.parametrize("container", ["mpegts", "matroska", "mp4"])
+def test_oblong_pixels(container):
+    file = recording(
+        [(0, mosaic(1, (72, 54)))], container, tags={"sample_aspect_ratio": Fraction(4, 3)}
+    )
+    assert opened(file)[0].size == (96, 54)
+
+
 def test_two_broadcast_streams_end_to_end():
     grey = greys(80)
     video, _ = opened(clip(grey[:40], 10, "mpegts") + clip(grey[40:], 10, "mpegts"))

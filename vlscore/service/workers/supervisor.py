@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,7 +21,12 @@ _HEADROOM = 32 * MB  # for what a worker takes between two looks at it
 _SLOW_SECONDS = 0.5  # for one page or frame, after which a worker's priority drops
 _GRACE_SECONDS = 0.5  # so that even a deadline of 1 ms is refused with an estimate
 _START_SECONDS = 5.0  # past the deadline, for a service whose first worker is still starting
-_STILL_POLLS = round(1 / POLL_SECONDS)  # counted and not timed, as we may be suspended ourselves
+# How long a worker may use no CPU. One that sleeps may be waiting for its own threads.
+_STILL_SECONDS = {
+    psutil.STATUS_STOPPED: 1,
+    psutil.STATUS_TRACING_STOP: 1,
+    psutil.STATUS_SLEEPING: 5,
+}
 _ATTEMPTS = 5
 _MOST_CPU_SECONDS = 170  # for a file of a command or a batch, which have no deadline
 
@@ -30,6 +36,20 @@ class Terms(NamedTuple):
     deadline: float = math.inf
     borrow: Callable[[int], None] = lambda _: None  # sets the bytes on loan, or raises
     check: Callable[[], None] = lambda: None  # raises if nobody wants the result any more
+
+
+@dataclass
+class _Watch:
+    """What has been seen of one job."""
+
+    param: str
+    reserved: int
+    asked: float = field(default_factory=time.monotonic)
+    begun: float = 0.0  # when the worker had the file, if it has
+    progressed: float = 0.0  # when it last gave a page or a frame
+    cpu_before: float = 0.0
+    cpu: float = 0.0
+    still: float = 0.0  # seconds for which `cpu` has not grown
 
 
 class _Lost(Exception):
@@ -63,9 +83,10 @@ class Supervisor:
                 worker.channel.send(job, data)
                 worker.channel.receive()
                 watch.begun = watch.progressed = time.monotonic()
+                watch.still = 0
                 while "ended" not in (message := worker.channel.receive())[0]:
                     yield message
-                    watch.progressed = time.monotonic()
+                    watch.progressed, watch.still = time.monotonic(), 0
                     self._look(worker, watch)
                 ending = message[0]
             except (_Lost, ConnectionError, psutil.Error):
@@ -84,13 +105,13 @@ class Supervisor:
         log.error("No worker would start. Run `python -m %s 0` to see why.", __package__)
         raise RequestError.internal()
 
-    def _look(self, worker: Worker, watch: "_Watch") -> None:
+    def _look(self, worker: Worker, watch: _Watch) -> None:
         now, terms = time.monotonic(), self._terms
         terms.check()
         cpu = worker.cpu_seconds() - watch.cpu_before
-        is_still = cpu == watch.cpu and worker.process.status() in _Watch.STILL
-        watch.cpu, watch.still = cpu, (watch.still + 1) * is_still
-        if watch.still > _STILL_POLLS:
+        # Polls are counted and not timed, as this process may be suspended too.
+        watch.cpu, watch.still = cpu, watch.still + POLL_SECONDS if cpu == watch.cpu else 0
+        if watch.still > _STILL_SECONDS.get(worker.process.status(), math.inf):
             raise _Lost
         if (more := self._pool.uncounted_memory(worker) - watch.reserved) > _MOST_BYTES:
             raise _too_large(watch.param)
@@ -108,17 +129,6 @@ class Supervisor:
             raise _too_slow(watch.param, cpu)
         if now - watch.progressed > _SLOW_SECONDS and not worker.is_demoted:
             worker.demote()
-
-
-class _Watch:
-    """What has been seen of one job."""
-
-    STILL = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_SLEEPING)
-
-    def __init__(self, param: str, reserved: int) -> None:
-        self.param, self.reserved, self.asked = param, reserved, time.monotonic()
-        self.begun = self.progressed = self.cpu_before = self.cpu = 0.0
-        self.still = 0
 
 
 def _end(ending: dict[str, Any], code: Code, param: str) -> None:
