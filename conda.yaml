@@ -9,7 +9,7 @@ dependencies:
   - torchvision=0.28.0=cpu*
   - numba=0.68
   # For PDFs that name a Chinese, Japanese or Korean font and do not embed it.
-  - font-ttf-noto-cjk
+  - font-ttf-noto-cjk=2.004
   - pip:
       - av==18.1.1
       - azureml-inference-server-http==1.5.1

@@ -10,7 +10,7 @@ dependencies:
   - torchvision=0.28.0=cpu*
   - numba=0.68
   # For PDFs that name a Chinese, Japanese or Korean font and do not embed it.
-  - font-ttf-noto-cjk
+  - font-ttf-noto-cjk=2.004
   - numpy=2.3 # the newest that azureml-dataset-runtime allows
   - pip:
       - av==18.1.1

@@ -144,7 +144,7 @@ def test_conda_and_pyproject_are_in_step():
         *map(Requirement, project["dependencies"]),
         Requirement("python" + project["requires-python"]),
     ]
-    assert pinned.keys() - {"pip"} == {requirement.name for requirement in wanted}
+    assert pinned.keys() ^ {each.name for each in wanted} == {"pip", "font-ttf-noto-cjk"}
     assert [each.name for each in wanted if pinned[each.name] not in each.specifier] == []
     assert "pytorch-cpu" in (ROOT / "conda.yaml").read_text()
     assert pinned.items() < pins("batch/conda.yaml").items()
