@@ -49,7 +49,7 @@ class Chunk(NamedTuple):
 
 
 class BlockNames(NamedTuple):
-    """The parts of an encoder block of the form: norm, attention, norm, linear, tanh GELU, linear."""
+    """The parts of a block of the form: norm, attention, norm, linear, tanh GELU, linear."""
 
     attention_norm: str
     attention: str
@@ -160,7 +160,7 @@ class Plugin(ABC):
         """
 
     def resized(self, image: Image.Image, size: Size, processor: Any = None) -> torch.Tensor:
-        """Pixels at a size of our choosing, scaled exactly as by the image processor, or another."""
+        """Pixels at a size of our choosing, scaled exactly as the (image) processor would."""
         pixels = vision.pil_to_tensor(image)
         resample = pil_torch_interpolation_mapping[(processor or self.image_processor).resample]
         scaled: torch.Tensor = vision.resize(pixels, [size.height, size.width], resample)

@@ -54,6 +54,10 @@ class DecoderSpec:
     mlp_width: int = 0
     norm_eps: float = 0.0
 
+    @property
+    def layers_path(self) -> str:
+        return f"{self.path}.{self.names.layers}"
+
     @classmethod
     def of(cls, model: Any, path: str, names: DecoderNames, dense: bool) -> Self:
         """From transformers' modules, which need no weights for it."""

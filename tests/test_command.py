@@ -101,7 +101,8 @@ def test_check_passes_a_good_deployment_and_names_each_problem(tiny, picture, tm
         0.2,
     )
     assert good.exit_code == 0, good.stdout
-    assert "Over 8 tokens: mean KL 0.0" in good.stdout
+    assert "Over 8 tokens: mean KL 0." in good.stdout
+    assert "The precision to use is int8." in good.stdout
 
     fields = yaml.safe_load((ROOT / "deployment.yml").read_text())
     fields |= {
@@ -122,8 +123,14 @@ def test_check_passes_a_good_deployment_and_names_each_problem(tiny, picture, tm
         text=True,
     )
     assert bad.returncode == 1
-    for words in "instance_count", "larger instance_type", "past the deadline", "drifts too far":
+    for words in (
+        "instance_count",
+        "larger instance_type",
+        "past the deadline",
+        "PRECISION to float32",
+    ):
         assert words in bad.stdout, bad.stdout + bad.stderr
+    assert "at w8a16" in bad.stdout, "it is tried before float32 is advised"
 
 
 def rows_of(file):

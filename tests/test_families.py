@@ -75,9 +75,9 @@ def test_float32_equals_transformers_and_int8_is_near(family, pictures, tiny, sc
     assert 0 < Drift.between(expected, logprobs).mean_kl < (0.4 if "gemma" in family else 0.1)
 
 
-def test_int8_differs_from_transformers_only_by_the_rounding_of_weights(family, tiny, scorers):
+def test_w8a16_differs_from_transformers_only_by_the_rounding_of_weights(family, tiny, scorers):
     _, model, processor = tiny(family)
-    scorer, rounded = scorers(family), copy.deepcopy(model)
+    scorer, rounded = scorers(family, precision="w8a16"), copy.deepcopy(model)
     kept = scorer.engine.model.module.state_dict()
     for name, weights in rounded.named_parameters():
         if weights.ndim > 1 and (name not in kept or kept[name].is_meta):

@@ -1,4 +1,4 @@
-"""The kernels against float arithmetic. `test_targets` runs this at the other vector width."""
+"""w8a16 and int16 attention against float arithmetic. `test_int8_kernels` has the others."""
 
 import numba
 import numpy as np
@@ -17,8 +17,10 @@ def normal(seed, *shape):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
-def packed(weights):
-    matrix = Matrix(*weights.shape, W8A16)
+def packed(weights, format=W8A16):
+    matrix = Matrix(*weights.shape, format)
+    if format.is_rotated:
+        matrix.equalize([weights])
     matrix.set_rows(0, weights)
     return matrix, matrix.rows(np.arange(len(weights)))
 

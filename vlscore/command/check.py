@@ -21,6 +21,7 @@ from rich.table import Table
 from processing.errors import StartupError
 
 from ..batch.runner import read_upload
+from ..engine.loading.recipes import RECIPES
 from ..kernels.matrix import Floats
 from ..service.drift import Drift, predictions
 from ..service.request import Request, Upload
@@ -139,8 +140,8 @@ def _misfits(deployment: Deployment, settings: Settings, seen: Measurement) -> I
 
 
 def _table(runs: dict[str, Measurement]) -> Table:
-    table = Table("", *runs, title=f"{runs['int8'].name}, on {runs['int8'].threads} threads")
-    seen = runs.values()
+    seen = list(runs.values())
+    table = Table("", *runs, title=f"{seen[0].name}, on {seen[0].threads} threads")
     table.add_row("start-up", *(f"{m.start_seconds:.0f} s" for m in seen))
     table.add_row("first token", *(f"{m.first_token_seconds:.2f} s" for m in seen))
     table.add_row(
@@ -152,6 +153,16 @@ def _table(runs: dict[str, Measurement]) -> Table:
     return table
 
 
+def _is_close(precision: str, runs: dict[str, Measurement], max_kl: float) -> bool:
+    drift = Drift.between(runs["float32"].logprobs, runs[precision].logprobs)
+    print(
+        f"Over {drift.tokens} tokens: mean KL {drift.mean_kl:.5f}, "
+        f"same top token {drift.same_top:.1%}, at {precision}"
+    )
+    differs = drift.tokens >= 50 and drift.same_top < _LEAST_SAME_TOP  # too few tell nothing
+    return drift.mean_kl <= max_kl and not differs
+
+
 def run(trial: Trial, given: dict[str, Any], path: Path | None, max_kl: float | None) -> bool:
     """Print the findings, and say whether all is well. With no `max_kl`, skip float32."""
     path = path or next(Path().glob("deployment.yml"), None)
@@ -160,22 +171,22 @@ def run(trial: Trial, given: dict[str, Any], path: Path | None, max_kl: float | 
     for problem in problems:  # these need no model, so do not keep the user waiting
         print(f"PROBLEM: {problem}", flush=True)
     settings = _settings(deployment, given)
-    runs = {"int8": _measure_apart(trial, settings, "int8")}
+    asked: str = "int8" if settings.precision == "float32" else settings.precision
+    runs, advised = {asked: _measure_apart(trial, settings, asked)}, asked
     if max_kl is not None or settings.precision == "float32":
-        runs["float32"] = _measure_apart(trial, settings, "float32", runs["int8"].answers)
+        runs["float32"] = _measure_apart(trial, settings, "float32", runs[asked].answers)
+    while max_kl is not None and advised != "float32" and not _is_close(advised, runs, max_kl):
+        advised = list(RECIPES)[list(RECIPES).index(advised) + 1]
+        if advised not in runs:
+            runs[advised] = _measure_apart(trial, settings, advised, runs[asked].answers)
     Console(markup=False).print(_table(runs))
-    print(f"First answer: {runs['int8'].first_text!r}")
+    print(f"First answer: {runs[asked].first_text!r}")
 
     found = list(_misfits(deployment, settings, runs[settings.precision])) if deployment else []
-    if max_kl is not None:
-        drift = Drift.between(runs["float32"].logprobs, runs["int8"].logprobs)
-        print(
-            f"Over {drift.tokens} tokens: mean KL {drift.mean_kl:.5f}, "
-            f"same top token {drift.same_top:.1%}"
-        )
-        differs = drift.tokens >= 50 and drift.same_top < _LEAST_SAME_TOP  # too few tell nothing
-        if not drift.mean_kl <= max_kl or differs:
-            found.append("int8 drifts too far from float32. Set VLSCORE_PRECISION to float32.")
+    if advised != asked and settings.precision != "float32":
+        found.append(f"{asked} drifts too far from float32. Set VLSCORE_PRECISION to {advised}.")
+    elif max_kl is not None:
+        print(f"The precision to use is {advised}.")
     if not deployment:
         print("There is no deployment.yml here, so none was checked.")
     for problem in found:

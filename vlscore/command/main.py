@@ -135,14 +135,16 @@ def check(
     reference: Annotated[
         bool, Option(help="Compare with float32, which takes 4x the memory.")
     ] = True,
+    precision: Annotated[
+        str | None, Option(help="int4, int8 or w8a16, in place of VLSCORE_PRECISION.")
+    ] = None,
 ) -> None:
-    """Compare int8 with float32 on your model and pictures, and check that the deployment fits."""
+    """Compare a precision with float32 on your model and files, and check the deployment's fit."""
     from .check import Trial, run
 
     trial = Trial(files or [], prompt, tokens)
-    if not run(
-        trial, {"model": model, "adapter": adapter}, deployment, max_kl if reference else None
-    ):
+    given = {"model": model, "adapter": adapter, "precision": precision}
+    if not run(trial, given, deployment, max_kl if reference else None):
         raise typer.Exit(1)
 
 

@@ -1,5 +1,11 @@
-"""Every format that a matrix may have, by name."""
+"""Everything that is compiled on first use, by name."""
 
+from .encoder_attention import INT8_ATTENTION, INT8_ATTENTION_RUN16, Int8Attention
+from .matmul import Format
+from .rotated import W4A8, W4A8_RUN64, W8A8, W8A8_RUN8, W8A8_RUN16
 from .w8a16 import W8A16
 
-FORMATS = {format.name: format for format in (W8A16,)}
+Compilable = Format | Int8Attention
+FORMATS = (W8A16, W8A8, W8A8_RUN8, W8A8_RUN16, W4A8, W4A8_RUN64)
+ATTENTIONS = (INT8_ATTENTION, INT8_ATTENTION_RUN16)
+BY_NAME: dict[str, Compilable] = {each.name: each for each in (*FORMATS, *ATTENTIONS)}

@@ -9,7 +9,12 @@ from .target import inlined
 
 LOG2_E = 1.4426950408889634
 # Adding this to a small float leaves the nearest integer in the low bits of the sum.
-ROUNDER = 1.5 * 2**23
+ROUNDER, ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
+
+
+@inlined
+def nearest(x: Any) -> Any:
+    return (x + ROUNDER) - ROUNDER
 
 
 @inlined
@@ -30,9 +35,9 @@ def from_bfloat16(bits: Any) -> Any:
 
 
 @inlined
-def exp2(x: Any) -> Any:
-    """2 ** x for x up to 126, to four parts in a million, and exactly at whole numbers."""
-    x = maximum(x, -125.0)
+def exp2(x: Any, floor: float = -125.0) -> Any:
+    """2 ** max(x, floor) for x up to 126, to four parts in a million, exact at whole numbers."""
+    x = maximum(x, floor)
     shifted = x + ROUNDER
     fraction = x - (shifted - ROUNDER)
     power = fma(fraction, 0.009582853, 0.055906425)

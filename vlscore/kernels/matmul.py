@@ -21,14 +21,13 @@ from .simd import address, call_at, claim, keep_alive, load, pointer, store
 from .target import PANEL, ROWS, callback, inlined, kernel, routine, threaded
 
 BIAS_BYTES = 4 * PANEL
-TILE_SIZE = ROWS * PANEL
 THIRD, TWO_THIRDS = ROWS // 3, 2 * ROWS // 3
 LOOK_AHEAD = 2048  # bytes between the weights in use and those being prefetched
 _CACHED_BYTES = 640_000  # of activations, which stay in cache while the panels stream past
 _JOBS_A_THREAD = 16  # enough to even out a thread that falls behind
 
 # The fields of a matrix's header.
-PANELS, QUANTIZER, MATMUL, TILE_BYTES = range(4)
+PANELS, QUANTIZER, MATMUL, TILE_BYTES, INPUT_FACTORS = range(5)
 
 
 class Call(NamedTuple):
@@ -41,6 +40,7 @@ class Call(NamedTuple):
     prologue: int
     norm: int
     eps: float
+    input_factors: int
     tiles: int  # the quantized activations, a tile of ROWS rows after another
     tile_bytes: int
     panels: int
@@ -51,7 +51,7 @@ class Call(NamedTuple):
     counters: int  # of the rows and of the matmul's jobs that threads have claimed
 
 
-_SIGNATURE = numba.void(numba.typeof(Call(0, 0, 0, 0, 0, 0, 0.0, 0, 0, 0, 0, 0, False, 0, 0)))
+SIGNATURE = numba.void(numba.typeof(Call(0, 0, 0, 0, 0, 0, 0.0, 0, 0, 0, 0, 0, 0, False, 0, 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +66,12 @@ class Format:
     unpack: Callable[[NDArray[np.int8], NDArray[np.int64]], NDArray[np.float32]]  # groups, rows
     quantizer: Callable[[Call], None]  # every thread runs these two
     matmul: Callable[[Call], None]
+    is_rotated: bool = False  # if so, its quantizer applies the input factors
 
     @cached_property
     def entry_points(self) -> tuple[Any, Any]:
         """Compiled on first use, so that start-up pays only for the formats that a model has."""
-        return callback(self.quantizer, _SIGNATURE), callback(self.matmul, _SIGNATURE)
+        return callback(self.quantizer, SIGNATURE), callback(self.matmul, SIGNATURE)
 
 
 @inlined
@@ -106,12 +107,12 @@ def epilogue(call: Call, sums: Any, biases: Any, tile: int, panel: int) -> None:
 
 
 @routine
-def _run(function: int, call: Call) -> None:
+def _run(function: int, call: Any) -> None:
     call_at(function, call)
 
 
 @threaded
-def _run_on_every_thread(function: int, call: Call) -> None:
+def run_on_every_thread(function: int, call: Any) -> None:
     for _ in prange(call.threads):
         _run(function, call)
 
@@ -143,6 +144,7 @@ def linear(
         prologue,
         norm,
         eps,
+        header[INPUT_FACTORS],
         aligned,
         tile_bytes,
         header[PANELS],
@@ -153,8 +155,8 @@ def linear(
         address(counters),
     )
     if rows > ROWS:
-        _run_on_every_thread(header[QUANTIZER], call)
+        run_on_every_thread(header[QUANTIZER], call)
     else:  # one tile is not worth a barrier
         _run(header[QUANTIZER], call)
-    _run_on_every_thread(header[MATMUL], call)
+    run_on_every_thread(header[MATMUL], call)
     keep_alive((x, out, tiles, counters))

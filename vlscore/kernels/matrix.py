@@ -59,22 +59,38 @@ class Matrix:
         self._groups = -(-inputs // format.group)
         shape = padded(outputs) // PANEL, self._groups * format.weight_bytes + BIAS_BYTES
         self.panels = aligned_zeros(shape[0] * shape[1]).reshape(shape)
+        # Activations are multiplied by these, and weights are divided by them.
+        self._input_factors = np.ones(self._groups * format.group, float32)
 
     @cached_property
     def _header(self) -> NDArray[np.int64]:
         functions = [function.address for function in self.format.entry_points]
         tile_bytes = self._groups * self.format.activation_bytes
-        return np.array([self.panels.ctypes.data, *functions, tile_bytes], np.int64)
+        factors = self._input_factors.ctypes.data
+        return np.array([self.panels.ctypes.data, *functions, tile_bytes, factors], np.int64)
 
     @property
     def address(self) -> int:
         """What kernels take. Asking for it compiles the format."""
         return int(self._header.ctypes.data)
 
+    def equalize(self, samples: list[Floats]) -> None:
+        """Before any row is set, even out the columns by some rows of each stacked layer.
+
+        A trained layer has small weights for its large inputs, and a rotation would lose that by
+        mixing them with the rest. This is the half of SmoothQuant that needs no calibration data.
+        """
+        squares = [np.square(rows, dtype=np.float64).mean(axis=0) + 1e-30 for rows in samples]
+        relative = np.mean([each / each.mean() for each in squares], axis=0)
+        self._input_factors[: self.inputs] = np.clip(relative**0.25, 1 / 8, 8)
+
     def set_rows(self, first: int, weights: Floats) -> None:
         if weights.shape[1] != self.inputs or not 0 <= first <= self.outputs - len(weights):
             raise ValueError(f"{weights.shape} does not fit at row {first}")
-        self.format.pack(pad_columns(weights, self.format.group), first, self.panels)
+        rows = pad_columns(weights, self.format.group)
+        self.format.pack(
+            rows / self._input_factors if self.format.is_rotated else rows, first, self.panels
+        )
 
     def set_bias(self, first: int, bias: Floats) -> None:
         rows = first + np.arange(len(bias))
@@ -83,7 +99,8 @@ class Matrix:
     def rows(self, numbers: NDArray[np.int64]) -> Floats:
         """Rows of weights as floats again: the lookup of an embedding table."""
         groups = self.panels[:, :-BIAS_BYTES].reshape(len(self.panels), self._groups, -1)
-        return self.format.unpack(groups, numbers).reshape(len(numbers), -1)[:, : self.inputs]
+        rows = self.format.unpack(groups, numbers).reshape(len(numbers), -1) * self._input_factors
+        return rows[:, : self.inputs]
 
     def apply(
         self, x: Floats, prologue: int = PLAIN, norm: Norm = NO_NORM, add_to: Floats | None = None

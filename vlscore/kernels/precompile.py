@@ -6,46 +6,51 @@ A thread would not do: compiling is mostly Python, and holds the GIL.
 import os
 import subprocess
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
 from . import decoder, target
-from .formats import FORMATS
-from .matmul import Format
-from .matrix import Matrix
+from .formats import BY_NAME, Compilable
+from .matmul import linear
 from .paged_kv import Heads
 from .spans import self_attention, table
 
 _LONGEST_SECONDS = 300
 
 
-def compile_all(formats: Iterable[Format]) -> None:
-    """Run each kernel on nothing, with the types that the engine gives it."""
+def _compile_decoder() -> None:
+    """Run its kernels on nothing, with the types that the engine gives them."""
     heads, rows = Heads(1, 1, 2, True, 1.0), np.zeros((0, 64), np.float32)
-    for format in formats:
-        (matrix := Matrix(1, 1, format)).apply(rows)
     self_attention(np.zeros((1, 64), np.float32), heads, [1])
-    nothing = np.zeros(0, np.int64)
-    weights = decoder.DecoderWeights(np.zeros((0, 8), np.int64), 0, matrix.address, 1, 1, heads)
+    header, nothing = np.zeros(8, np.int64), np.zeros(0, np.int64)
+    linear(rows, 1, 0, 0, 0.0, header.ctypes.data, rows, False, 1)
+    weights = decoder.DecoderWeights(np.zeros((0, 8), np.int64), 0, header.ctypes.data, 1, 1, heads)
     batch = decoder.ForwardBatch(rows, rows, rows[None][:0], nothing, table([]), nothing, table([]))
     decoder.forward(weights, batch, rows, 1)
 
 
+def _compile(names: Iterable[str]) -> None:
+    for name in names:
+        _ = BY_NAME[name].entry_points
+
+
 @contextmanager
-def compiling_aside(formats: Collection[Format]) -> Iterator[None]:
+def compiling_aside(parts: Iterable[Compilable | None]) -> Iterator[None]:
     """If this fails, each kernel is simply compiled when it is first called."""
-    if not formats or target.CACHE is None or any(target.CACHE.glob("*/decoder.forward*.nbc")):
+    names = sorted({part.name for part in parts if part})
+    if not names or target.CACHE is None or any(target.CACHE.glob("*/decoder.forward*.nbc")):
         yield
         return
     root = Path(__file__).parents[2]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(target.CACHE.parents[1])}
-    command = [sys.executable, "-m", __name__, *(format.name for format in formats)]
+    command = [sys.executable, "-m", __name__, *names]
     with subprocess.Popen(command, cwd=root, env=environment, stderr=subprocess.DEVNULL) as child:
         try:
             yield
+            _compile(reversed(names))  # from the other end, until the two meet
             with suppress(subprocess.TimeoutExpired):
                 child.wait(_LONGEST_SECONDS)
         finally:
@@ -53,4 +58,5 @@ def compiling_aside(formats: Collection[Format]) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    compile_all(FORMATS[name] for name in sys.argv[1:])
+    _compile_decoder()
+    _compile(sys.argv[1:])

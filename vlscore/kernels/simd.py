@@ -30,21 +30,21 @@ class _BlockModel(models.PrimitiveModel):
         super().__init__(manager, block, ir.ArrayType(row, block.rows))
 
 
-def _call(b: Any, name: str, result: Any, *values: Any) -> Any:
+def call_llvm(b: Any, name: str, result: Any, *values: Any) -> Any:
     signature = ir.FunctionType(result, [value.type for value in values])
     return b.call(cgutils.get_or_insert_function(b.module, signature, name), values)
 
 
-def _pick(b: Any, row: Any, lanes: Any) -> Any:
+def pick(b: Any, row: Any, lanes: Any) -> Any:
     lanes = list(lanes)
     return b.shuffle_vector(row, row, ir.VectorType(I32, len(lanes))(lanes))
 
 
-def _float_call(b: Any, name: str, *rows: Any) -> Any:
-    return _call(b, f"llvm.{name}.v{rows[0].type.count}f32", rows[0].type, *rows)
+def float_call(b: Any, name: str, *rows: Any) -> Any:
+    return call_llvm(b, f"llvm.{name}.v{rows[0].type.count}f32", rows[0].type, *rows)
 
 
-def _rows_of(context: Any, b: Any, value: Any, kind: Any, like: Block) -> list[Any]:
+def rows_of(context: Any, b: Any, value: Any, kind: Any, like: Block) -> list[Any]:
     """The rows of a block or scalar, broadcast to the shape of `like`."""
     if isinstance(kind, Block):
         rows = [b.extract_value(value, row) for row in range(kind.rows)]
@@ -52,7 +52,7 @@ def _rows_of(context: Any, b: Any, value: Any, kind: Any, like: Block) -> list[A
         scalar = context.cast(b, value, kind, like.dtype)
         rows = [b.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, I32(0))]
     if rows[0].type.count == 1:
-        rows = [_pick(b, row, [0] * like.lanes) for row in rows]
+        rows = [pick(b, row, [0] * like.lanes) for row in rows]
     return rows * (like.rows // len(rows))
 
 
@@ -63,14 +63,14 @@ def _broadcast(*kinds: Any) -> Block | None:
     return Block(blocks[0].dtype, max(x.rows for x in blocks), max(x.lanes for x in blocks))
 
 
-def _by_row(emit_row: Callable[..., Any]) -> Callable[..., Any]:
+def by_row(emit_row: Callable[..., Any]) -> Callable[..., Any]:
     """Code for an operation that `emit_row(builder, *rows)` writes for one row of each operand."""
 
     def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
         like = _broadcast(*signature.args)
         assert like is not None
         operands = [
-            _rows_of(context, b, value, kind, like)
+            rows_of(context, b, value, kind, like)
             for value, kind in zip(values, signature.args, strict=True)
         ]
         return cgutils.pack_array(b, [emit_row(b, *rows) for rows in zip(*operands, strict=True)])
@@ -84,7 +84,7 @@ def _define(operation: Any, for_floats: str, for_integers: str) -> None:
 
     type_callable(operation)(lambda context: lambda x, y: _broadcast(x, y))
     for operands in (Block, Block), (Block, types.Number), (types.Number, Block):
-        lower_builtin(operation, *operands)(_by_row(emit_row))
+        lower_builtin(operation, *operands)(by_row(emit_row))
 
 
 _define(operator.add, "fadd", "add")
@@ -155,20 +155,21 @@ def scratch(typing: Any, count: Any, dtype: Any) -> Any:
     def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
         room = cgutils.alloca_once(b, context.get_value_type(dtype.dtype), count.literal_value)
         room.align = 64
-        return room
+        # Hidden from LLVM, which would move it into registers that it then has to spill.
+        return b.asm(ir.FunctionType(room.type, [room.type]), "", "=r,0", [room], side_effect=False)
 
     return types.CPointer(dtype.dtype)(count, dtype), emit
+
+
+def emit_prefetch(b: Any, at: Any) -> None:
+    line = b.bitcast(at, cgutils.voidptr_t)
+    call_llvm(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
 
 
 @word
 def prefetch(typing: Any, at: Any) -> Any:
     """Start to fetch a cache line. The address need not be valid."""
-
-    def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
-        line = b.bitcast(values[0], cgutils.voidptr_t)
-        _call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
-
-    return types.void(at), emit
+    return types.void(at), lambda context, b, signature, values: emit_prefetch(b, values[0])
 
 
 @word
@@ -188,7 +189,7 @@ def _row_address(b: Any, at: Any, stride: Any, row: int, kind: Any) -> Any:
     return b.bitcast(b.gep(at, [b.mul(stride, stride.type(row))]), kind.as_pointer())
 
 
-def _load_row(b: Any, at: Any, stride: Any, row: int, kind: Any) -> Any:
+def load_row(b: Any, at: Any, stride: Any, row: int, kind: Any) -> Any:
     return b.load(_row_address(b, at, stride, row, kind), align=1, typ=kind)
 
 
@@ -199,7 +200,7 @@ def load(typing: Any, at: Any, lanes: Any, rows: Any, stride: Any) -> Any:
 
     def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
         kind = context.get_value_type(result).element
-        rows = [_load_row(b, values[0], values[3], row, kind) for row in range(result.rows)]
+        rows = [load_row(b, values[0], values[3], row, kind) for row in range(result.rows)]
         return cgutils.pack_array(b, rows)
 
     return result(at, lanes, rows, stride), emit
@@ -208,7 +209,7 @@ def load(typing: Any, at: Any, lanes: Any, rows: Any, stride: Any) -> Any:
 @word
 def store(typing: Any, at: Any, block: Any, stride: Any) -> Any:
     def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
-        for number, row in enumerate(_rows_of(context, b, values[1], block, block)):
+        for number, row in enumerate(rows_of(context, b, values[1], block, block)):
             b.store(row, _row_address(b, values[0], values[2], number, row.type), align=1)
 
     return (types.void(at, block, stride), emit) if at.dtype == block.dtype else None
@@ -228,7 +229,7 @@ def _conversion(block: Block, dtype: Any, instruction: str) -> Any:
 
     def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
         kind = context.get_value_type(result).element
-        rows = _rows_of(context, b, values[0], block, block)
+        rows = rows_of(context, b, values[0], block, block)
         return cgutils.pack_array(b, [getattr(b, instruction)(row, kind) for row in rows])
 
     return result(block, dtype), emit
@@ -252,10 +253,10 @@ def view(typing: Any, block: Any, dtype: Any) -> Any:
 # Arithmetic beyond the operators.
 
 
-def _in_order(b: Any, sums: Any) -> Any:
+def in_order(b: Any, sums: Any) -> Any:
     """Keep LLVM from regrouping sums or loading ahead, for which it has no registers to spare."""
     floats = b.bitcast(sums, ir.VectorType(ir.FloatType(), sums.type.count))
-    fenced = b.bitcast(_float_call(b, "arithmetic.fence", floats), sums.type)
+    fenced = b.bitcast(float_call(b, "arithmetic.fence", floats), sums.type)
     b.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
     return fenced
 
@@ -272,16 +273,16 @@ def add_dots(typing: Any, sums: Any, left: Any, stride: Any, right: Any, pairs: 
     def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
         single, line = ir.VectorType(I32, 1), context.get_value_type(Block(right.dtype, 1, width))
         narrow, wide = (ir.VectorType(ir.IntType(bits), width) for bits in (16, 32))
-        rows = _rows_of(context, b, values[0], sums, sums)
+        rows = rows_of(context, b, values[0], sums, sums)
         for pair in range(count):
-            columns = _load_row(b, values[3], I32(width), pair, line.element)
+            columns = load_row(b, values[3], I32(width), pair, line.element)
             columns, at = b.sext(b.sext(columns, narrow), wide), b.gep(values[1], [I32(pair)])
             for row in range(sums.rows):
-                inputs = _pick(b, _load_row(b, at, values[2], row, single), [0] * sums.lanes)
+                inputs = pick(b, load_row(b, at, values[2], row, single), [0] * sums.lanes)
                 products = b.mul(b.sext(b.bitcast(inputs, narrow), wide), columns)
-                even, odd = (_pick(b, products, range(first, width, 2)) for first in (0, 1))
+                even, odd = (pick(b, products, range(first, width, 2)) for first in (0, 1))
                 added = b.add(rows[row], b.add(even, odd))
-                rows[row] = _in_order(b, added) if count > 1 else added
+                rows[row] = in_order(b, added) if count > 1 else added
         return cgutils.pack_array(b, rows)
 
     return sums(sums, left, stride, right, pairs), emit
@@ -291,29 +292,45 @@ def _typed(*operands: Any) -> Any:
     return _broadcast(*operands)(*operands)  # type: ignore[misc]
 
 
-def _larger(b: Any, x: Any, y: Any) -> Any:
+def larger(b: Any, x: Any, y: Any) -> Any:
     return b.select(b.fcmp_ordered(">", x, y), x, y)
 
 
 @word
 def fma(typing: Any, x: Any, y: Any, z: Any) -> Any:
     """x * y + z, rounded once."""
-    return _typed(x, y, z), _by_row(lambda b, *rows: _float_call(b, "fma", *rows))
+    return _typed(x, y, z), by_row(lambda b, *rows: float_call(b, "fma", *rows))
 
 
 @word
 def maximum(typing: Any, x: Any, y: Any) -> Any:
-    return _typed(x, y), _by_row(_larger)
+    return _typed(x, y), by_row(larger)
 
 
 @word
 def minimum(typing: Any, x: Any, y: Any) -> Any:
-    return _typed(x, y), _by_row(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+    return _typed(x, y), by_row(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 
 
 @word
 def absolute(typing: Any, x: Any) -> Any:
-    return _typed(x), _by_row(lambda b, row: _float_call(b, "fabs", row))
+    return _typed(x), by_row(lambda b, row: float_call(b, "fabs", row))
+
+
+@word
+def square_root(typing: Any, x: Any) -> Any:
+    return _typed(x), by_row(lambda b, row: float_call(b, "sqrt", row))
+
+
+def joined(b: Any, low: Any, high: Any) -> Any:
+    count = 2 * low.type.count
+    return b.shuffle_vector(low, high, ir.VectorType(I32, count)(list(range(count))))
+
+
+@word
+def join(typing: Any, low: Any, high: Any) -> Any:
+    """Two blocks side by side."""
+    return Block(low.dtype, low.rows, 2 * low.lanes)(low, high), by_row(joined)
 
 
 @word
@@ -324,7 +341,7 @@ def keep_first(typing: Any, x: Any, count: Any, filler: Any) -> Any:
         numbers = row.type([float(lane) for lane in range(x.lanes)])
         return b.select(b.fcmp_ordered("<", numbers, counts), row, fillers)
 
-    return _typed(x, count, filler), _by_row(emit_row)
+    return _typed(x, count, filler), by_row(emit_row)
 
 
 def _reduction(block: Block, combine: Callable[..., Any]) -> Any:
@@ -333,7 +350,7 @@ def _reduction(block: Block, combine: Callable[..., Any]) -> Any:
     def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
         row = b.extract_value(values[0], 0)
         while half := row.type.count // 2:
-            row = combine(b, _pick(b, row, range(half)), _pick(b, row, range(half, 2 * half)))
+            row = combine(b, pick(b, row, range(half)), pick(b, row, range(half, 2 * half)))
         return b.extract_element(row, I32(0))
 
     return block.dtype(block), emit
@@ -341,7 +358,7 @@ def _reduction(block: Block, combine: Callable[..., Any]) -> Any:
 
 @word
 def largest(typing: Any, row: Any) -> Any:
-    return _reduction(row, _larger)
+    return _reduction(row, larger)
 
 
 @word

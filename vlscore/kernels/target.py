@@ -40,9 +40,14 @@ def _lanes() -> int:
 
 LANES = _lanes()
 ROWS, PANEL = TILES[LANES]
+TILE_SIZE = ROWS * PANEL
 # Pairs of inputs in one iteration of the int16 microkernel. Two halve AVX2's cost of counting and
 # prefetching. More spill registers, and with VNNI even two make LLVM split `vpdpwssd`.
 UNROLL = 2 if LANES == 8 and _has("avx2") and not _has("avxvnni") else 1
+# For int8 operands: the instruction, and the lanes of the widest register that has it.
+HAS_VNNI = _has("avx512vnni") or _has("avxvnni")
+HAS_AVX2 = _has("avx2")
+BYTE_LANES = LANES if _has("avx512vnni" if HAS_VNNI else "avx512bw") else 8
 BLOCK = 64  # rows of activations are padded with zeros to a multiple of this
 
 

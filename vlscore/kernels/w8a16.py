@@ -15,7 +15,6 @@ from .matmul import (
     BIAS_BYTES,
     LOOK_AHEAD,
     THIRD,
-    TILE_SIZE,
     TWO_THIRDS,
     Call,
     Format,
@@ -37,7 +36,7 @@ from .simd import (
     store,
     zeros,
 )
-from .target import BLOCK, PANEL, ROWS, UNROLL, inlined, kernel
+from .target import BLOCK, PANEL, ROWS, TILE_SIZE, UNROLL, inlined, kernel
 
 GROUP = BLOCK
 PAIRS, PAIR_BYTES = GROUP // 2, 2 * PANEL

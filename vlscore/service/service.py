@@ -44,7 +44,7 @@ def _load(
     check_folder(files.folder)
     source = Source(files.folder, settings.trust_remote_code, settings.processor_kwargs)
     recipe = RECIPES[settings.precision]
-    with compiling_aside(set(recipe or ())):
+    with compiling_aside(recipe or ()):
         plugin = load_plugin(source)
         text_processor = TextProcessor(plugin, files.folder, settings.max_context_tokens)
         machine.release_memory()  # building the tokenizers leaves much of it free

@@ -33,7 +33,7 @@ class Settings(BaseSettings):
     revision: str | None = None
     processor_kwargs: Annotated[Json[dict[str, Any]], NoDecode] = Field("{}")
     trust_remote_code: bool = False
-    precision: Annotated[Literal["int8", "float32"], _Lowered] = "int8"
+    precision: Annotated[Literal["int4", "int8", "w8a16", "float32"], _Lowered] = "int8"
     threads: PositiveInt | None = None
     vector_lanes: Literal["8", "16"] | None = None  # the kernels read it themselves
     batch_request: Path = Path("batch/request.json")  # for batch_score.py, from its folder

@@ -26,18 +26,26 @@ def quantize(
     model: Any, plugin: Plugin, spec: DecoderSpec, weights: Weights, recipe: Recipe
 ) -> fused.FusedDecoder | None:
     """Gives the fused decoder, if that fits. Tensors that stay float32 are left unread."""
-    embedding, head = _embedding_and_head(model, spec, weights, recipe.head)
+    embedding, head = _embedding_and_head(model, spec, weights, recipe.sensitive)
     decoder = None
     if fused.can_fuse(spec):
         rotary = model.get_submodule(f"{spec.path}.{spec.names.rotary}")
         decoder = fused.FusedDecoder(spec, rotary, weights, recipe, embedding, head)
-    _vision_blocks(model, plugin, weights, recipe.encoder)
+    _vision_blocks(model, plugin, weights, recipe)
     for path, module in list(model.named_modules()):
         if not any(re.search(pattern, path) for pattern in plugin.keep_float):
-            format = recipe.decoder if path.startswith(f"{spec.path}.") else recipe.encoder
+            format = _format_of(path, plugin, spec, recipe)
             if replacement := _replacement(path, module, spec, weights, format):
                 model.set_submodule(path, replacement)
     return decoder
+
+
+def _format_of(path: str, plugin: Plugin, spec: DecoderSpec, recipe: Recipe) -> Format:
+    if layer := re.fullmatch(rf"{re.escape(spec.layers_path)}\.(\d+)\.(.+)", path):
+        is_qkv = layer[2] in (spec.names.query, spec.names.key, spec.names.value)
+        return recipe.decoder_format(is_qkv, int(layer[1]), len(spec.layers))
+    in_block = path.startswith(f"{plugin.tower}.{plugin.tower_blocks}.")
+    return recipe.encoder if in_block else recipe.sensitive
 
 
 def _embedding_and_head(
@@ -56,13 +64,13 @@ def _embedding_and_head(
     return embedding, head
 
 
-def _vision_blocks(model: Any, plugin: Plugin, weights: Weights, format: Format) -> None:
+def _vision_blocks(model: Any, plugin: Plugin, weights: Weights, recipe: Recipe) -> None:
     config, path = model.get_submodule(plugin.tower).config, f"{plugin.tower}.{plugin.tower_blocks}"
     config._attn_implementation = ENCODER_ATTENTION
     names, blocks = plugin.block_names, model.get_submodule(path)
     if names and vision.can_fuse(blocks[0], names, config.hidden_act):
         for number, block in enumerate(blocks):
-            block.forward = vision.FusedBlock(block, f"{path}.{number}", names, weights, format)
+            block.forward = vision.FusedBlock(block, f"{path}.{number}", names, weights, recipe)
 
 
 def _replacement(

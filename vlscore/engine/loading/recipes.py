@@ -2,15 +2,36 @@
 
 from typing import NamedTuple
 
+from ...kernels.encoder_attention import INT8_ATTENTION, INT8_ATTENTION_RUN16, Int8Attention
 from ...kernels.matmul import Format
+from ...kernels.rotated import W4A8, W4A8_RUN64, W8A8, W8A8_RUN8, W8A8_RUN16
+from ...kernels.target import HAS_AVX2, HAS_VNNI
 from ...kernels.w8a16 import W8A16
 
 
 class Recipe(NamedTuple):
-    encoder: Format  # with the projector
+    encoder: Format  # the vision encoder's blocks
+    encoder_attention: Int8Attention | None  # or int16, as in the decoder
     decoder: Format
-    head: Format  # with the embedding, which it may share its weights with
+    sensitive: Format  # the projector, the embedding, the head, and what `decoder_format` picks
+
+    def decoder_format(self, is_qkv: bool, layer: int, depth: int) -> Format:
+        """The first and the last layer, and keys and values, drift most for their size."""
+        return self.sensitive if is_qkv or layer in (0, depth - 1) else self.decoder
 
 
-# None leaves transformers' modules as they are.
-RECIPES: dict[str, Recipe | None] = {"int8": Recipe(W8A16, W8A16, W8A16), "float32": None}
+def _by_precision(int8: Recipe, int4: Format) -> dict[str, Recipe | None]:
+    """From the fastest to the most exact. None leaves transformers' modules as they are."""
+    return {"int4": int8._replace(decoder=int4), "int8": int8, "w8a16": _W8A16, "float32": None}
+
+
+_W8A16 = Recipe(W8A16, None, W8A16, W8A16)
+# Each of these runs on any CPU, with the same bits, but is fast only on its own kind.
+BY_CPU = {
+    "vnni": _by_precision(Recipe(W8A8, INT8_ATTENTION, W8A8, W8A8), W4A8),
+    "avx2": _by_precision(
+        Recipe(W8A8_RUN16, INT8_ATTENTION_RUN16, W8A8_RUN8, W8A8_RUN8), W4A8_RUN64
+    ),
+    "other": _by_precision(_W8A16, W4A8),
+}
+RECIPES = BY_CPU["vnni" if HAS_VNNI else "avx2" if HAS_AVX2 else "other"]

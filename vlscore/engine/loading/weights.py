@@ -18,6 +18,7 @@ from .lora import Adapter
 
 _NUMBERS_A_READ = 2**21
 _MOST_READERS = 8
+_SAMPLED_ROWS = 256
 
 
 class Weights:
@@ -88,6 +89,14 @@ class Weights:
         shapes = [self.shapes[f"{module}.weight"] for module in modules]
         heights = [padded(rows) if whole_blocks else rows for rows, _ in shapes]
         matrix, first = Matrix(sum(heights), shapes[0][1], format), 0
+        if format.is_rotated and modules[0] + ".weight" not in (self.head, self.embedding):
+            samples = [slice(min(rows, _SAMPLED_ROWS)) for rows, _ in shapes]
+            matrix.equalize(
+                [
+                    self.read(f"{m}.weight", rows).numpy()
+                    for m, rows in zip(modules, samples, strict=True)
+                ]
+            )
         step = max(1, _NUMBERS_A_READ // matrix.inputs)
 
         def fill(name: str, rows: slice, at: int) -> None:

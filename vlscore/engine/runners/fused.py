@@ -36,7 +36,7 @@ def can_fuse(spec: DecoderSpec) -> bool:
 
 def _layer(spec: DecoderSpec, number: int, weights: Weights, recipe: Recipe) -> list[Matrix | Norm]:
     """In the order of the kernel's columns."""
-    names, path = spec.names, f"{spec.path}.{spec.names.layers}.{number}"
+    names, path = spec.names, f"{spec.layers_path}.{number}"
 
     def norm(name: str) -> Norm:
         exists = f"{path}.{name}.weight" in weights.shapes
@@ -44,7 +44,8 @@ def _layer(spec: DecoderSpec, number: int, weights: Weights, recipe: Recipe) -> 
 
     def matrix(*parts: str, whole_blocks: bool = False) -> Matrix:
         modules = (f"{path}.{part}" for part in parts)
-        return weights.matrix(recipe.decoder, *modules, whole_blocks=whole_blocks)
+        format = recipe.decoder_format(names.query in parts, number, len(spec.layers))
+        return weights.matrix(format, *modules, whole_blocks=whole_blocks)
 
     return [
         norm(names.attention_norm),

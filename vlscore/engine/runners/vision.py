@@ -11,12 +11,13 @@ from PIL import Image
 
 from plugins.base import BlockNames, Layout
 
-from ...kernels.matmul import Format
+from ...kernels.encoder_attention import HEAD
 from ...kernels.matrix import Floats, pad_columns
 from ...kernels.paged_kv import Heads
 from ...kernels.prologue import GELU, LAYER_NORM
 from ...kernels.spans import self_attention, supported
 from ..jobs import Visual
+from ..loading.recipes import Recipe
 from ..loading.weights import Weights
 
 _MLP_ROWS = 384  # so that the wide activations stay in the cache
@@ -81,9 +82,10 @@ class FusedBlock:
     """Stands in for a block's `forward`, with its norms, GELU and residuals fused into matmuls."""
 
     def __init__(
-        self, block: Any, path: str, names: BlockNames, weights: Weights, format: Format
+        self, block: Any, path: str, names: BlockNames, weights: Weights, recipe: Recipe
     ) -> None:
-        self.heads = heads_of(block, names)
+        self.heads, format = heads_of(block, names), recipe.encoder
+        self.int8_attention = recipe.encoder_attention if self.heads.head_dim == HEAD else None
         self.attention_norm, self.mlp_norm = (
             weights.norm(f"{path}.{name}", block.get_submodule(name).eps)
             for name in (names.attention_norm, names.mlp_norm)
@@ -101,15 +103,19 @@ class FusedBlock:
         hidden = pad_columns(hidden_states.reshape(-1, width).numpy().copy())
         cos_sin = None if position_embeddings is None else pack_cos_sin(*position_embeddings)
         qkv = self.qkv.apply(hidden, LAYER_NORM, self.attention_norm)
-        lengths = [length] * (len(hidden) // length)
-        self.output.apply(
-            self_attention(qkv, self.heads, lengths, cos_sin, yield_point), add_to=hidden
-        )
+        for start in range(0, len(hidden), length):
+            mixed = self._attention(qkv[start : start + length], cos_sin)
+            self.output.apply(mixed, add_to=hidden[start : start + length])
         for start in range(0, len(hidden), _MLP_ROWS):
             yield_point()
             rows = hidden[start : start + _MLP_ROWS]
             self.down.apply(self.up.apply(rows, LAYER_NORM, self.mlp_norm), GELU, add_to=rows)
         return torch.from_numpy(hidden)[:, :width].contiguous().view(hidden_states.shape)
+
+    def _attention(self, qkv: Floats, cos_sin: Floats | None) -> Floats:
+        if self.int8_attention:
+            return self.int8_attention(qkv, self.heads.num_heads, cos_sin, yield_point)
+        return self_attention(qkv, self.heads, [len(qkv)], cos_sin, yield_point)
 
 
 def pack_cos_sin(cos: torch.Tensor, sin: torch.Tensor) -> np.ndarray:
