@@ -225,6 +225,17 @@ def test_a_doubtful_field_takes_the_surer_of_two_answers(scorers, schema, first,
     )
 
 
+@pytest.mark.parametrize(
+    ("locale", "day", "warnings"),
+    [("en-GB", "2019-01-09", []), (None, "2019-09-01", ["ambiguous_date"])],
+)
+def test_a_date_that_the_model_converted_is_held_to_the_locale(score, locale, day, warnings):
+    answers = {"JSON": ('{"a": "2019-09-01"}', 0.999), "What is": ("09/01/2019", 0.9)}
+    with answering(score, answers):
+        reply = score(image=IMAGE, schema=fields(a=DATE), locale=locale)
+    assert (reply["data"], codes(reply)) == ({"a": day}, warnings)
+
+
 def test_a_recheck_keeps_the_callers_prompt_and_can_be_turned_off(score):
     answers = {"JSON": ('{"a": "x"}', 0.5), "In French.\nWhat is the a (its name)?": ("y", 0.9)}
     body = {

@@ -23,6 +23,9 @@ _MOST_WORDS = 10  # a longer string is the model's own prose, which a short answ
 # JSON has no room for the rest of 1,234.50 or 1.234,50, so such a number may be only a start.
 _MAYBE_A_START = re.compile(r"-?\d+|-?\d{1,3}\.\d{3}")
 
+# A model that converts a date itself knows nothing of `locale`.
+_MAYBE_SWAPPED = re.compile(r"\d{4}-\d\d-(0\d|1[012])")
+
 
 class Reading(NamedTuple):
     value: Any
@@ -97,7 +100,7 @@ class Draft:
         if first and _same(first.value, second.value):
             field.score = 1 - (1 - field.score) * (1 - score)
             self._set(field, first._replace(notice=second.notice))
-        elif not first or score > field.score or _continues(leaf.spelling, text):
+        elif not first or score > field.score or _misconverts(leaf.spelling, text):
             before = field.reading, field.score, field.looped
             was_valid = not self._schema.fault(self.data)
             field.score, field.looped = score, False
@@ -159,7 +162,9 @@ class Draft:
         if any(p.keys() & {"enum", "const"} for p in self._schema.facets(self._part(leaf.path))):
             return False
         if isinstance(value, str):
-            return field.score < _DOUBTFUL and len(value.split()) <= _MOST_WORDS
+            may_be_swapped = self._is_date(leaf.path) and _MAYBE_SWAPPED.fullmatch(value)
+            is_unsure = field.score < _DOUBTFUL and len(value.split()) <= _MOST_WORDS
+            return is_unsure or bool(may_be_swapped)
         return field.score < _DOUBTFUL or bool(_MAYBE_A_START.fullmatch(leaf.spelling))
 
     def _read(self, leaf: Leaf, text: str) -> Reading | None:
@@ -180,6 +185,7 @@ class Draft:
 
     def _date(self, leaf: Leaf, text: str) -> Reading | None:
         readings = [day.isoformat() for day in dates(text, self._locale)]
+        readings.sort(key=lambda day: f'"{day}"' != leaf.spelling)  # the model's own choice first
         return _first(readings, "ambiguous_date", leaf, text) if readings else None
 
     def _amount(self, leaf: Leaf, text: str) -> Reading | None:
@@ -211,8 +217,8 @@ def _same(first: Any, second: Any) -> bool:
     return bool(first == second)
 
 
-def _continues(number: str, printed: str) -> bool:
-    """Whether a JSON number is the printed amount, up to a comma or to its end."""
-    start = re.escape(number.lstrip("-"))
-    is_start = _MAYBE_A_START.fullmatch(number)
-    return bool(is_start and re.match(rf"\D*{start}(?:[,.' ]\d|\D*$)", printed))
+def _misconverts(spelling: str, printed: str) -> bool:
+    """Whether JSON that differs from the printed value is only the model's wrong reading of it."""
+    if _MAYBE_A_START.fullmatch(spelling):
+        return bool(re.match(rf"\D*{re.escape(spelling.lstrip('-'))}(?:[,.' ]\d|\D*$)", printed))
+    return any(f'"{day}"' == spelling for day in dates(printed))
