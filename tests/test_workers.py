@@ -84,7 +84,7 @@ def test_a_worker_that_is_lost_at_rest_costs_nothing(workers, way):
     for process in resting:
         process.send_signal(way)
     assert read(workers, PHOTO).tobytes() == seen(PHOTO).tobytes()
-    assert not any(map(is_alive, resting))
+    wait_for(lambda: not any(map(is_alive, resting)))
 
 
 def test_with_no_deadline_a_file_still_has_a_limit(workers, monkeypatch):
@@ -160,6 +160,7 @@ def test_workers_killed_and_stopped_under_load_cost_only_their_own_requests(serv
                 status, reply = doomed.result()
                 assert (status, reply["error"]["code"]) == (400, "invalid_image")
                 assert "crashed or hung" in reply["error"]["message"]
+                psutil.wait_procs([worker], 20)
                 assert not is_alive(worker)
         finally:
             done.set()

@@ -22,6 +22,7 @@ POLL_SECONDS = 0.01
 _KEPT = 2
 _RESTING_BYTES = 96 * 2**20  # a worker that holds more than this after a job is replaced
 _WAIT_SECONDS = 0.25  # for a busy worker, which is about how long a new one takes to start
+_DYING_SECONDS = 0.2
 _NICENESS = 7  # a fifth of a normal thread's share
 _ROOT = Path(__file__).parents[3]
 
@@ -73,11 +74,13 @@ class Worker:
 
     def kill(self) -> None:
         self._child.kill()
-        self._child.wait()
 
     def close(self) -> None:
+        """On a busy machine a demoted worker is slow to die, and no reply should wait for that."""
         self.kill()
-        self._child.communicate()
+        reaper = threading.Thread(target=self._child.communicate, daemon=True)
+        reaper.start()
+        reaper.join(_DYING_SECONDS)
         self.channel.connection.close()
 
 

@@ -20,7 +20,7 @@ _MOST_BYTES = 2048 * MB  # beyond what the file's header foretold
 _HEADROOM = 32 * MB  # for what a worker takes between two looks at it
 _SLOW_SECONDS = 0.5  # for one page or frame, after which a worker's priority drops
 _GRACE_SECONDS = 0.5  # so that even a deadline of 1 ms is refused with an estimate
-_START_SECONDS = 5.0  # past the deadline, for a service whose first worker is still starting
+_START_SECONDS = 3.0  # from arrival, whatever the deadline, for a worker that is still starting
 # How long a worker may use no CPU. One that sleeps may be waiting for its own threads.
 _STILL_SECONDS = {
     psutil.STATUS_STOPPED: 1,
@@ -118,7 +118,7 @@ class Supervisor:
         terms.borrow(more + _HEADROOM if more > 0 else 0)
 
         if not watch.begun:
-            if now > max(terms.deadline, watch.asked + _START_SECONDS):
+            if now > max(terms.deadline, terms.arrived + _START_SECONDS):
                 raise _crowded_out(watch.param)
             return
         if now > terms.deadline and self._worked + now - watch.begun > _GRACE_SECONDS:
