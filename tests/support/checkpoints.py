@@ -57,10 +57,11 @@ def qwen3_processor(tokenizer, template):
     return hf.Qwen3VLProcessor(images, tokenizer, videos, chat_template=template)
 
 
-def qwen3(kind="Qwen3VL", template=None, deepstack=(0, 1, 2), tied=True, **text):
+def qwen3(kind="Qwen3VL", template=None, deepstack=(0, 1, 2), tied=True, vision=(), **text):
     tokenizer = qwen_files.tokenizer(WORDS)
-    vision = {"depth": 4, "hidden_size": 72, "intermediate_size": 136, "num_heads": 2}
-    vision |= {"out_hidden_size": 96, "num_position_embeddings": 64, "initializer_range": 0.2}
+    vision = {"hidden_size": 72, "initializer_range": 0.2, **dict(vision)}
+    vision |= {"depth": 4, "intermediate_size": 136, "num_heads": 2}
+    vision |= {"out_hidden_size": 96, "num_position_embeddings": 64}
     text = (
         TEXT
         | {"head_dim": 128, "rope_parameters": rope([24, 20, 20], mrope_interleaved=True)}
@@ -79,7 +80,9 @@ def qwen3(kind="Qwen3VL", template=None, deepstack=(0, 1, 2), tied=True, **text)
 def qwen3_thinking():
     opener = "{{- '<|im_start|>assistant\\n' }}"
     before, _, after = qwen_files.chat_template("qwen3_vl").rpartition(opener)
-    return qwen3(template=before + opener + "{{- '<think>\\n' }}" + after)
+    # Heads of 64, as the 2B has, attend in int8. The other checkpoints' odd size takes int16.
+    vision = {"hidden_size": 128, "initializer_range": 0.15}
+    return qwen3(template=before + opener + "{{- '<think>\\n' }}" + after, vision=vision)
 
 
 def qwen3_moe():

@@ -49,25 +49,37 @@ def _row(b: Any, registers: list[Any]) -> Any:
     return registers[0]
 
 
-def _portable_dots(b: Any, left: Any, right: Any, result: Any, extend_left: Any) -> Any:
-    """Each lane of `result` is the sum of the products of the narrower lanes that it spans."""
-    wide, count = ir.VectorType(result.element, left.type.count), left.type.count // result.count
-    products, sums = b.mul(extend_left(left, wide), b.sext(right, wide)), result(None)
-    for first in range(count):
-        sums = b.add(sums, pick(b, products, range(first, wide.count, count)))
-    return sums
+def _short_dots(b: Any, left: Any, right: Any) -> Any:
+    """Each int32 is the sum of two products of int16."""
+    if HAS_AVX2:
+        return call_llvm(b, _VPMADDWD, _INTS, left, right)
+    wide = ir.VectorType(I32, _SHORTS.count)
+    products = b.mul(b.sext(left, wide), b.sext(right, wide))
+    return b.add(*(pick(b, products, range(first, wide.count, 2)) for first in (0, 1)))
+
+
+def _as_shorts(b: Any, unsigned: Any, signed: Any) -> list[tuple[Any, Any]]:
+    """Both operands' even bytes, and both operands' odd bytes, as int16."""
+    left, right = b.bitcast(unsigned, _SHORTS), b.bitcast(signed, _SHORTS)
+    byte = _SHORTS([8] * _SHORTS.count)
+    return [
+        (b.lshr(b.shl(left, byte), byte), b.ashr(b.shl(right, byte), byte)),
+        (b.lshr(left, byte), b.ashr(right, byte)),
+    ]
 
 
 def _add_to_int32(b: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     if HAS_VNNI:
         return call_llvm(b, _VPDPBUSD, _INTS, sums, unsigned, signed)
-    return b.add(sums, _portable_dots(b, unsigned, signed, _INTS, b.zext))
+    even, odd = (_short_dots(b, *pair) for pair in _as_shorts(b, unsigned, signed))
+    return b.add(sums, b.add(even, odd))
 
 
 def _add_to_int16(b: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     sums = b.bitcast(sums, _SHORTS)
     if not HAS_AVX2:
-        return b.bitcast(b.add(sums, _portable_dots(b, unsigned, signed, _SHORTS, b.zext)), _INTS)
+        even, odd = (b.mul(*pair) for pair in _as_shorts(b, unsigned, signed))
+        return b.bitcast(b.add(sums, b.add(even, odd)), _INTS)
     sums = b.bitcast(b.add(sums, call_llvm(b, _VPMADDUBSW, _SHORTS, unsigned, signed)), _INTS)
     # An empty barrier. Without it LLVM loads far ahead, and then has to spill the sums.
     return b.asm(ir.FunctionType(_INTS, [_INTS]), "", "=v,0,~{memory}", [sums], side_effect=True)
@@ -114,15 +126,9 @@ def add_byte_dots(
 def widen(typing: Any, sums: Any, multipliers: Any) -> Any:
     """Each lane's two int16 sums, times its two int16 multipliers, added up in int32."""
 
-    def dots(b: Any, *registers: Any) -> Any:
-        left, right = (b.bitcast(register, _SHORTS) for register in registers)
-        if HAS_AVX2:
-            return call_llvm(b, _VPMADDWD, _INTS, left, right)
-        return _portable_dots(b, left, right, _INTS, b.sext)
-
     def emit_row(b: Any, *rows: Any) -> Any:
-        pairs = zip(*(_registers(b, row) for row in rows), strict=True)
-        return _row(b, [dots(b, *pair) for pair in pairs])
+        shorts = ([b.bitcast(each, _SHORTS) for each in _registers(b, row)] for row in rows)
+        return _row(b, [_short_dots(b, *pair) for pair in zip(*shorts, strict=True)])
 
     return sums(sums, multipliers), by_row(emit_row)
 
