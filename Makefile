@@ -34,6 +34,7 @@ swagger: setup
 benchmark: setup
 	$(BIN)/python -m benchmarks.compare
 	$(BIN)/python -m benchmarks.engine
+	$(BIN)/python -m benchmarks.drift
 	$(BIN)/python -m benchmarks.workers
 	$(BIN)/python -m benchmarks.largest
 

@@ -1,6 +1,9 @@
 """Timed requests to servers on loopback."""
 
+import io
 import json
+import subprocess
+import tarfile
 import tempfile
 import time
 from contextlib import suppress
@@ -9,19 +12,29 @@ from typing import Any
 
 import psutil
 
-from tests.support.server import Server
+from tests.support.server import ROOT, Server
 
 from .checkpoint import WORK, qwen3_vl_2b
 
+RELEASE = "afd3071"
 PROMPT = "Describe this image."
 
 
-def vlscore(cold: bool = False, **settings: object) -> Server:
-    """A `cold` server compiles its kernels, as a new container does."""
+def vlscore(cold: bool = False, commit: str | None = None, **settings: object) -> Server:
+    """This checkout, or a `commit`. A `cold` one compiles its kernels, as a container does."""
     variables = {f"VLSCORE_{name.upper()}": str(value) for name, value in settings.items()}
     if cold:
         variables["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="kernels-", dir=WORK)
-    return Server(WORK, VLSCORE_MODEL=str(qwen3_vl_2b()), **variables)
+    root = WORK / commit if commit else ROOT
+    if not root.exists():
+        archive = subprocess.run(
+            ["git", "archive", commit], cwd=ROOT, capture_output=True, check=True
+        )
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(root, filter="data")
+    return Server(
+        WORK, root=root, PYTHONPATH=str(root), VLSCORE_MODEL=str(qwen3_vl_2b()), **variables
+    )
 
 
 def chat(picture: str | None, tokens: int, prompt: str = PROMPT) -> dict[str, Any]:

@@ -1,47 +1,73 @@
-"""vlscore, llama.cpp and the usual transformers script, in turn, over HTTP, with caches off."""
+"""vlscore, its first release and its peers, in turn, over HTTP, with caches off."""
 
 import argparse
 import json
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
 from tests.support.server import Server, wait_for
 from vlscore.engine.machine import usable_cores
 
-from . import limits, llama_cpp
+from . import llama_cpp, openvino_peer
 from .checkpoint import WORK, page, photo, qwen3_vl_2b
-from .clients import chat, memory, timed, vlscore
+from .clients import RELEASE, chat, memory, timed, vlscore
 
-OURS, PEER, STOCK = "vlscore", "llama.cpp", "transformers"
-PHOTO, PAGE, DECODE = "first token, photo", "first token, page", "decode"
-# Each is told, in its own words, to write exactly as many tokens as are asked for.
-OPTIONS = {
-    OURS: {"stop_on_repetition": False},
-    PEER: {"ignore_eos": True, "cache_prompt": False},
-    STOCK: {},
-}
+OURS = "vlscore"
+PHOTO, PAGE, DECODE = MEASURES = "first token, photo", "first token, page", "decode"
 DECODED_TOKENS = 48
-WEIGHT_BYTES = 1_720_451_072 * 33 / 32  # what a decode step reads: int8, and a scale for every 64
+OUT_OF_REACH = 2.5  # a peer that takes so many times our time to a first token is timed only once
 
 
-def operations(picture_tokens: int, prompt_tokens: int) -> float:
-    """Multiplications and additions up to Qwen3-VL-2B's first token."""
-    patches = 4 * picture_tokens
-    tower = patches * (2 * 303.6e6 + 4 * 24 * 1024 * patches) + picture_tokens * 2 * 100.7e6
-    return tower + prompt_tokens * (2 * 1409.3e6 + 2 * 28 * 2048 * prompt_tokens)
+class Contender(NamedTuple):
+    start: Callable[[], Server]
+    options: dict[str, Any]  # its own words for "exactly as many tokens as are asked for"
+    route: str = "/score"
+    measures: tuple[str, ...] = MEASURES
+
+
+def _llama_cpp(kind: str) -> Contender:
+    def start() -> Server:
+        return Server(WORK, llama_cpp.server_command(qwen3_vl_2b(), usable_cores(), kind))
+
+    return Contender(start, {"ignore_eos": True, "cache_prompt": False}, "/v1/chat/completions")
+
+
+def _openvino() -> Server:
+    command = openvino_peer.server_command(qwen3_vl_2b(), usable_cores())
+    return Server(WORK, command, **openvino_peer.ENVIRONMENT)
+
+
+def _vlscore(measures: tuple[str, ...] = MEASURES, **options: Any) -> Contender:
+    start = partial(vlscore, cache_mb=0, **options)
+    return Contender(start, {"stop_on_repetition": False}, measures=measures)
+
+
+CONTENDERS = {
+    OURS: _vlscore(cold=True),
+    "vlscore int4": _vlscore((DECODE,), precision="int4"),
+    "vlscore w8a16": _vlscore(precision="w8a16"),
+    RELEASE: _vlscore(commit=RELEASE),
+    "OpenVINO int8": Contender(_openvino, {}),
+    "llama.cpp Q4_K_M": _llama_cpp("Q4_K_M"),
+    "llama.cpp Q8_0": _llama_cpp("Q8_0"),
+}
+# All of them at once would not fit in 24 GiB.
+USUAL = [name for name in CONTENDERS if name != "vlscore w8a16"]
 
 
 def seconds(name: str, server: Server, measure: str, seed: int) -> tuple[float, int]:
     """To the first token, or for a decode step, and the prompt's length."""
 
     def ask(picture: str | None, tokens: int) -> tuple[float, int]:
-        route = "/v1/chat/completions" if name == PEER else "/score"
-        spent, reply = timed(server, chat(picture, tokens) | OPTIONS[name], route)
+        _, options, route, _ = CONTENDERS[name]
+        spent, reply = timed(server, chat(picture, tokens) | options, route)
         assert reply["usage"]["completion_tokens"] == tokens, reply
         return spent, reply["usage"]["prompt_tokens"]
 
@@ -51,88 +77,67 @@ def seconds(name: str, server: Server, measure: str, seed: int) -> tuple[float, 
     return (whole - first) / DECODED_TOKENS, length
 
 
-def start(stack: ExitStack, results: dict[str, Any]) -> dict[str, Server]:
-    checkpoint = qwen3_vl_2b()
-    command = llama_cpp.server_command(checkpoint, usable_cores())
-    began = time.perf_counter()
-    servers = {OURS: stack.enter_context(vlscore(cache_mb=0, cold=True))}
-    results["start to ready, no kernel cached (s)"] = time.perf_counter() - began
-    stock = Server(
-        WORK, script="benchmarks/stock_score.py", MODEL=str(checkpoint), WORKER_TIMEOUT="900"
-    )
-    servers[STOCK] = stack.enter_context(stock)
-    servers[PEER] = stack.push(Server(WORK, command))
-    wait_for(lambda: servers[PEER].is_alive(route="/health"), 300)
-    for name, server in servers.items():
-        timed(
-            server,
-            chat(photo(0, (128, 128)), 2),
-            "/v1/chat/completions" if name == PEER else "/score",
-        )
-    return servers
+def start(name: str, stack: ExitStack) -> tuple[Server, float]:
+    """A server that has had its first run, which is discarded, and the seconds it took to start."""
+    server, began = stack.push(CONTENDERS[name].start()), time.perf_counter()
+    route = "/health" if name.startswith("llama") else "/"
+    wait_for(lambda: server.process.poll() is not None or server.is_alive(route=route), 600)
+    assert server.process.poll() is None, server.log()
+    ready = time.perf_counter() - began
+    timed(server, chat(photo(0, (256, 256)), 2), CONTENDERS[name].route)
+    return server, ready
 
 
-def run(rounds: int) -> dict[str, Any]:
-    results: dict[str, Any] = {}
-    times: dict[tuple[str, str], list[float]] = defaultdict(list)
-    shares: dict[str, list[float]] = defaultdict(list)
-    rates: dict[str, list[float]] = defaultdict(list)
+def run(names: list[str], rounds: int) -> dict[str, Any]:
+    times: dict[str, dict[str, list[float]]] = {measure: defaultdict(list) for measure in MEASURES}
     with ExitStack() as stack:
-        servers = start(stack, results)
+        started = {name: start(name, stack) for name in names}
         for seed in range(rounds):
-            for measure in PHOTO, PAGE, DECODE:
-                rate = (
-                    limits.bytes_a_second() if measure == DECODE else limits.operations_a_second()
-                )
-                rates["GB/s" if measure == DECODE else "Gop/s"].append(rate / 1e9)
+            for measure, runs in times.items():
                 lengths = set()
-                for name, server in servers.items():
-                    spent, length = seconds(name, server, measure, seed)
-                    times[measure, name].append(spent)
+                for name in names if seed % 2 else names[::-1]:
+                    if measure not in CONTENDERS[name].measures or (
+                        seed and measure != DECODE and runs[name][0] > OUT_OF_REACH * runs[OURS][0]
+                    ):
+                        continue
+                    spent, length = seconds(name, started[name][0], measure, seed)
+                    runs[name].append(spent)
                     lengths.add(length)
-                    print(f"{measure}, {name}: {spent:.3f} s", flush=True)
-                assert len(lengths) == 1, f"they read prompts of different lengths: {lengths}"
-                work = {PHOTO: operations(300, length), PAGE: operations(1008, length)}
-                shares[measure].append(
-                    work.get(measure, WEIGHT_BYTES) / times[measure, OURS][-1] / rate
-                )
-        results["peak memory (GB)"] = {
-            name: memory(server) / 1e9 for name, server in servers.items()
-        }
-    results["machine"] = {unit: median(values) for unit, values in rates.items()}
-    for measure, share in shares.items():
-        ours = times[measure, OURS]
-        results[measure] = {
-            "seconds": {name: median(times[measure, name]) for name in OPTIONS},
-            "times as fast as": {
-                name: median(
-                    theirs / own for theirs, own in zip(times[measure, name], ours, strict=True)
-                )
-                for name in (PEER, STOCK)
-            },
-            "share of the machine's limit": median(share),
-        }
-    return results
+                    print(f"{measure}, {name}: {spent:.3f} s, {length} tokens", flush=True)
+                assert len(lengths) == 1, f"their prompts differ in length: {lengths}"
+        peaks = {name: round(memory(server) / 1e9, 2) for name, (server, _) in started.items()}
+    return {
+        "start to ready, no kernel cached (s)": started[OURS][1],
+        "peak memory (GB)": peaks,
+        **{
+            m: {n: _summary(each, runs[OURS]) for n, each in runs.items()}
+            for m, runs in times.items()
+        },
+    }
 
 
-def plot(results: dict[str, Any], file: str) -> None:
-    figure = Figure((9, 2.2), layout="constrained")
+def _summary(theirs: list[float], ours: list[float]) -> dict[str, Any]:
+    ratios = [round(their / our, 2) for their, our in zip(theirs, ours, strict=False)]
+    return {"seconds": median(theirs), "over ours": median(ratios), "by round": str(ratios)}
+
+
+def plot(results: dict[str, Any], names: list[str], file: str) -> None:
+    figure = Figure((9.5, 2.8), layout="constrained")
     titles = (
         "First token, 640x480 photo (s)",
         "First token, 896x1152 page (s)",
         "Decode (ms a token)",
     )
-    for axes, measure, title in zip(
-        figure.subplots(1, 3, sharey=True), (PHOTO, PAGE, DECODE), titles, strict=True
-    ):
-        values = [
-            s * (1000 if measure == DECODE else 1) for s in results[measure]["seconds"].values()
-        ]
-        axes.bar_label(
-            axes.barh([*OPTIONS][::-1], values[::-1], color=["#aaa", "#aaa", "#0a6ebd"]),
-            fmt=" %.1f",
+    colours = ["#0a6ebd" if name.startswith(OURS) else "#aaa" for name in names]
+    panels = figure.subplots(1, 3, sharey=True)
+    for axes, measure, title in zip(panels, MEASURES, titles, strict=True):
+        unit = 1000 if measure == DECODE else 1
+        values = [unit * results[measure].get(name, {}).get("seconds", 0) for name in names]
+        labels = [f" {value:.1f}" if value else "" for value in values]
+        axes.bar_label(axes.barh(names, values, color=colours), labels)
+        axes.set(
+            title=title, xticks=[], xlim=(0, 1.25 * max(values)), ylim=(len(names) - 0.5, -0.5)
         )
-        axes.set(title=title, xticks=[], xlim=(0, 1.25 * max(values)))
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.suptitle("Qwen3-VL-2B's true size, seeded weights. Shorter is better.", fontsize=9)
     figure.savefig(file, dpi=110)
@@ -141,8 +146,9 @@ def plot(results: dict[str, Any], file: str) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--beside", nargs="+", choices=list(CONTENDERS)[1:], default=USUAL[1:])
     parser.add_argument("--plot", default=str(WORK / "performance.png"))
     arguments = parser.parse_args()
-    measured = run(arguments.rounds)
+    measured = run([OURS, *arguments.beside], arguments.rounds)
     print(json.dumps(measured, indent=1))
-    plot(measured, arguments.plot)
+    plot(measured, [OURS, *arguments.beside], arguments.plot)

@@ -1,10 +1,13 @@
 """vlscore against itself at Qwen3-VL-2B's size: batching, caches, tasks, prediction and growth."""
 
+import argparse
 import json
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from statistics import median
 from typing import Any
 
@@ -13,11 +16,14 @@ from PIL import Image
 
 from tests.support.pictures import b64, mosaic, pdf, saved
 from tests.support.server import Server, wait_for
+from vlscore.engine.machine import usable_cores
 
 from .checkpoint import page, photo
 from .clients import chat, memory, timed, token_times, vlscore
 
 FIXED = {"stop_on_repetition": False}
+# In a session of its own, like the server, since Linux may share the CPU out by session.
+_SPIN = "import os, time\nos.setsid()\nend = time.time() + 600\nwhile time.time() < end: pass"
 Results = dict[str, Any]
 
 
@@ -30,11 +36,12 @@ def rate(server: Server, bodies: list[dict[str, Any]]) -> float:
 
 
 def batching(server: Server) -> Results:
-    bodies = [chat(None, 80, f"Story {number}.") for number in range(4)]
-    pairs = [(rate(server, bodies[:1]), rate(server, bodies)) for _ in range(5)]
+    bodies = [chat(None, 56, f"Story {number}.") for number in range(8)]
+    rounds = [[rate(server, bodies[:count]) for count in (1, 4, 8)] for _ in range(3)]
     return {
-        "one (tokens/s)": median(one for one, _ in pairs),
-        "four over one": median(four / one for one, four in pairs),
+        "one (tokens/s)": median(one for one, _, _ in rounds),
+        "four over one": median(four / one for one, four, _ in rounds),
+        "eight over one": median(eight / one for one, _, eight in rounds),
     }
 
 
@@ -87,16 +94,41 @@ def prediction(server: Server) -> Results:
 def pause_and_second_question(server: Server) -> Results:
     times: list[float] = []
     with ThreadPoolExecutor(1) as pool:
-        answer = pool.submit(token_times, server, chat(None, 400), times)
+        answer = pool.submit(token_times, server, chat(None, 300), times)
         wait_for(lambda: times)
         timed(server, chat(page(1), 1))
-        assert not answer.done(), "the answer must outlast the reading"
+        assert not answer.done(), "the answer must outlast the prefill"
     first = timed(server, chat(page(2), 1))[0]
     second = timed(server, chat(page(2), 1, "What is the total of the last line?"))[0]
     return {
         "longest pause (s)": float(np.diff(times).max()),
         "second question over first": second / first,
     }
+
+
+def short_request_behind_a_page(server: Server) -> Results:
+    """The text request comes 2 s in, and its 32 tokens are decoded beside the prefill."""
+    waits, ratios = [], []
+    for seed in range(2):
+        alone = timed(server, chat(page(seed), 1))[0]
+        with ThreadPoolExecutor(1) as pool:
+            passed = pool.submit(timed, server, chat(page(seed), 1))
+            time.sleep(2)
+            sent = time.perf_counter()
+            waits.append(token_times(server, chat(None, 32), [])[0] - sent)
+            ratios.append(passed.result()[0] / alone)
+    return {"first token (s)": waits, "the page's time over its time alone": ratios}
+
+
+def busy_machine(server: Server) -> Results:
+    """Beside one spinning process for each core, which should halve the share of CPU."""
+    body = chat(photo(0, (256, 256)), 32) | FIXED
+    alone = median(timed(server, body)[0] for _ in range(3))
+    with ExitStack() as stack:
+        for _ in range(usable_cores()):
+            spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", _SPIN]))
+            stack.callback(spinner.kill)
+        return {"time beside them over time alone": timed(server, body)[0] / alone}
 
 
 def growth(server: Server) -> Results:
@@ -164,13 +196,30 @@ def limits(server: Server) -> Results:
 
 Measure = Callable[[Server], Results]
 BY_CACHE_MB: dict[int, list[Measure]] = {
-    0: [prediction, batching, schema, questions, growth, limits],
+    0: [
+        prediction,
+        batching,
+        schema,
+        questions,
+        short_request_behind_a_page,
+        busy_machine,
+        growth,
+        limits,
+    ],
     1024: [pause_and_second_question],
 }
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measures", nargs="*", help="all of them, if none is named")
+    parser.add_argument("--commit", help="measure that commit in place of this checkout")
+    parser.add_argument("--precision", default="int8")
+    options = parser.parse_args()
     for cache_mb, measures in BY_CACHE_MB.items():
-        if chosen := [m for m in measures if m.__name__ in sys.argv[1:] or len(sys.argv) == 1]:
-            with vlscore(cache_mb=cache_mb) as running:
+        if chosen := [
+            m for m in measures if m.__name__ in options.measures or not options.measures
+        ]:
+            settings = {"cache_mb": cache_mb, "precision": options.precision}
+            with vlscore(commit=options.commit, **settings) as running:
                 for measure in chosen:
                     print(measure.__name__, json.dumps(measure(running), indent=1), flush=True)

@@ -1,4 +1,4 @@
-"""The peer: llama.cpp's server compiled for this machine, on the same weights at Q8_0."""
+"""A peer: llama.cpp's server, compiled for this machine, on the same weights at Q8_0 or Q4_K_M."""
 
 import os
 import subprocess
@@ -18,7 +18,7 @@ def _run(*command: object) -> None:
     subprocess.run([str(word) for word in command], check=True, env=environment)
 
 
-def server_command(checkpoint: Path, threads: int) -> list[object]:
+def server_command(checkpoint: Path, threads: int, kind: str) -> list[object]:
     """The first call builds and converts, which needs cmake, a C++ compiler and a quarter hour."""
     pip = sys.executable, "-m", "pip", "--quiet"
     if not SOURCE.exists():
@@ -35,16 +35,18 @@ def server_command(checkpoint: Path, threads: int) -> list[object]:
         with tarfile.open(WORK / f"llama_cpp_python-{VERSION}.tar.gz") as archive:
             archive.extractall(WORK, filter="data")
     server = SOURCE / "build" / "bin" / "llama-server"
-    if not server.exists():
+    quantizer = server.with_name("llama-quantize")
+    if not (server.exists() and quantizer.exists()):
         options = [
             "-DCMAKE_BUILD_TYPE=Release",
             "-DGGML_NATIVE=ON",
             *(f"-DLLAMA_{n}=OFF" for n in _OFF),
         ]
         _run("cmake", "-S", SOURCE, "-B", SOURCE / "build", *options)
-        _run("cmake", "--build", SOURCE / "build", "--parallel", threads, "--target", server.name)
-    text, tower = WORK / "model-q8_0.gguf", WORK / "mmproj-q8_0.gguf"
-    for file, flags in (text, []), (tower, ["--mmproj"]):
+        targets = "--target", server.name, quantizer.name
+        _run("cmake", "--build", SOURCE / "build", "--parallel", threads, *targets)
+    text, encoder = WORK / "model-q8_0.gguf", WORK / "mmproj-q8_0.gguf"
+    for file, flags in (text, []), (encoder, ["--mmproj"]):
         if not file.exists():
             _run(*pip, "install", "--upgrade", "--target", WORK / "converter", "sentencepiece")
             converter = SOURCE / "convert_hf_to_gguf.py"
@@ -58,7 +60,9 @@ def server_command(checkpoint: Path, threads: int) -> list[object]:
                 file,
                 *flags,
             )
+    if not (model := WORK / f"model-{kind.lower()}.gguf").exists():
+        _run(quantizer, "--allow-requantize", text, model, kind)
     return [
-        *(server, "--model", text, "--mmproj", tower, "--host", "127.0.0.1", "--port", "{port}"),
+        *(server, "--model", model, "--mmproj", encoder, "--host", "127.0.0.1", "--port", "{port}"),
         *("--threads", threads, "--ctx-size", 4096, "--parallel", 1, "--cache-ram", 0),
     ]

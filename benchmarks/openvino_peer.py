@@ -31,7 +31,9 @@ def _in_published_spelling(checkpoint: Path, folder: Path) -> None:
     """A copy that transformers 4 reads. The weights are linked."""
     shutil.copytree(checkpoint, folder, ignore=shutil.ignore_patterns("*.safetensors"))
     (folder / "model.safetensors").symlink_to(checkpoint / "model.safetensors")
-    files = {name: folder / f"{name}.json" for name in ("config", "tokenizer_config", "processor_config")}
+    files = {
+        name: folder / f"{name}.json" for name in ("config", "tokenizer_config", "processor_config")
+    }
     config, tokenizer, processor = (json.loads(file.read_text()) for file in files.values())
     rope = config["text_config"].pop("rope_parameters")
     config["text_config"] |= {"rope_theta": rope.pop("rope_theta"), "rope_scaling": rope}

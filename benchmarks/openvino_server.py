@@ -40,7 +40,9 @@ class Handler(BaseHTTPRequestHandler):
             do_sample=False,
         ).perf_metrics
         tokens = metrics.get_num_input_tokens(), metrics.get_num_generated_tokens()
-        self._send({"usage": dict(zip(("prompt_tokens", "completion_tokens"), tokens, strict=True))})
+        self._send(
+            {"usage": dict(zip(("prompt_tokens", "completion_tokens"), tokens, strict=True))}
+        )
 
     def _send(self, reply: object) -> None:
         self.send_response(200)
