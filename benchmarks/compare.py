@@ -88,8 +88,8 @@ def start(name: str, stack: ExitStack) -> tuple[Server, float]:
     return server, ready
 
 
-def run(names: list[str], rounds: int) -> dict[str, Any]:
-    times: dict[str, dict[str, list[float]]] = {measure: defaultdict(list) for measure in MEASURES}
+def run(names: list[str], rounds: int, measures: tuple[str, ...]) -> dict[str, Any]:
+    times: dict[str, dict[str, list[float]]] = {measure: defaultdict(list) for measure in measures}
     with ExitStack() as stack:
         started = {name: start(name, stack) for name in names}
         for seed in range(rounds):
@@ -147,8 +147,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--beside", nargs="+", choices=list(CONTENDERS)[1:], default=USUAL[1:])
+    parser.add_argument("--decode-only", action="store_true")
     parser.add_argument("--plot", default=str(WORK / "performance.png"))
     arguments = parser.parse_args()
-    measured = run([OURS, *arguments.beside], arguments.rounds)
+    measured = run(
+        [OURS, *arguments.beside],
+        arguments.rounds,
+        (DECODE,) if arguments.decode_only else MEASURES,
+    )
     print(json.dumps(measured, indent=1))
-    plot(measured, [OURS, *arguments.beside], arguments.plot)
+    if not arguments.decode_only:
+        plot(measured, [OURS, *arguments.beside], arguments.plot)
