@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -70,7 +71,11 @@ def open_clip(
 def sample_frames(
     footage: Footage, fps: float, max_frames: int, rule: FrameRule
 ) -> tuple[Sample, list[Notice]]:
-    seconds = (np.array(footage.stamps, float) - footage.stamps[0]) * footage.tick
+    # Divided exactly, or a timestamp such as 0.35 would be rounded the other way in the prompt.
+    tick = Fraction(footage.tick).limit_denominator(10**9)
+    seconds = (
+        (np.array(footage.stamps, float) - footage.stamps[0]) * tick.numerator / tick.denominator
+    )
     length, total, gaps = float(seconds[-1]), len(seconds), np.diff(seconds)
     steady = not length or np.ptp(gaps) < 0.5 * gaps.mean()
     if not steady:  # count the frames of a steady clip that would show the same
