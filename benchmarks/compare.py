@@ -58,8 +58,7 @@ CONTENDERS = {
     "llama.cpp Q4_K_M": _llama_cpp("Q4_K_M"),
     "llama.cpp Q8_0": _llama_cpp("Q8_0"),
 }
-# All of them at once would not fit in 24 GiB.
-USUAL = [name for name in CONTENDERS if name != "vlscore w8a16"]
+USUAL = list(CONTENDERS)[:-1]  # all of them at once would not fit in 24 GiB
 
 
 def seconds(name: str, server: Server, measure: str, seed: int) -> tuple[float, int]:

@@ -22,7 +22,6 @@ from .target import PANEL, ROWS, callback, inlined, kernel, routine, threaded
 
 BIAS_BYTES = 4 * PANEL
 THIRD, TWO_THIRDS = ROWS // 3, 2 * ROWS // 3
-LOOK_AHEAD = 2048  # bytes between the weights in use and those being prefetched
 _CACHED_BYTES = 640_000  # of activations, which stay in cache while the panels stream past
 _JOBS_A_THREAD = 16  # enough to even out a thread that falls behind
 

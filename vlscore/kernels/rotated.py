@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from .maths import from_bfloat16, nearest, to_int16, up_to_bfloat16
 from .matmul import (
     BIAS_BYTES,
-    LOOK_AHEAD,
     THIRD,
     TWO_THIRDS,
     Call,
@@ -45,6 +44,7 @@ from .simd import (
 from .target import BLOCK, PANEL, ROWS, TILE_SIZE, inlined, kernel, routine
 
 GROUP = SIZE
+LOOK_AHEAD = 1024  # bytes. At twice that, a decode step was 7% slower on Zen 3
 TERMS_AT, SCALES_AT = GROUP * ROWS, (GROUP + 4 * TERMS) * ROWS  # offsets in a tile's group
 ACTIVATION_BYTES = -(-(SCALES_AT + 4 * ROWS) // 64) * 64
 

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from .maths import from_bfloat16, to_int16, up_to_bfloat16
 from .matmul import (
     BIAS_BYTES,
-    LOOK_AHEAD,
     THIRD,
     TWO_THIRDS,
     Call,
@@ -39,6 +38,7 @@ from .simd import (
 from .target import BLOCK, PANEL, ROWS, TILE_SIZE, UNROLL, inlined, kernel
 
 GROUP = BLOCK
+LOOK_AHEAD = 2048  # bytes between the weights in use and those being prefetched
 PAIRS, PAIR_BYTES = GROUP // 2, 2 * PANEL
 WEIGHT_BYTES = 2 * PANEL + GROUP * PANEL
 SCALES = 2 * GROUP * ROWS  # where they start in a tile's group

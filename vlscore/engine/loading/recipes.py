@@ -16,8 +16,9 @@ class Recipe(NamedTuple):
     sensitive: Format  # the projector, the embedding, the head, and what `decoder_format` picks
 
     def decoder_format(self, is_qkv: bool, layer: int, depth: int) -> Format:
-        """The first and the last layer, and keys and values, drift most for their size."""
-        return self.sensitive if is_qkv or layer in (0, depth - 1) else self.decoder
+        """Early keys and values, and the last layer, cause the most drift for their size."""
+        is_sensitive = (is_qkv and layer < depth // 2) or layer == depth - 1
+        return self.sensitive if is_sensitive else self.decoder
 
 
 def _by_precision(int8: Recipe, int4: Format) -> dict[str, Recipe | None]:
