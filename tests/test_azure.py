@@ -117,7 +117,7 @@ def test_the_yaml_loads_and_passes_what_the_loader_misses(upload, tmp_path):
         ("environment_variables.WORKER_TIMEOUT", 900),
         ("environment_variables.WORKER_COUNT", "2"),
         ("environment_variables.GUNICORN_CMD_ARGS", "--threads 4"),
-        ("environment_variables.VLSCORE_PRECISION", "int4"),
+        ("environment_variables.VLSCORE_PRECISION", "int3"),
     ],
 )
 def test_a_mistake_in_the_yaml_is_found(path, value):

@@ -70,9 +70,12 @@ def test_float32_equals_transformers_and_int8_is_near(family, pictures, tiny, sc
     text = processor.tokenizer.decode(tokens, skip_special_tokens=True).strip()
     assert reply.get("reasoning", reply["result"]) == text
 
-    _, logprobs = predictions(quick.service, request_for(quick, pictures), tokens)
-    # These weights are far rougher than trained ones, and Gemma's attention is unscaled.
-    assert 0 < Drift.between(expected, logprobs).mean_kl < (0.4 if "gemma" in family else 0.1)
+    # These weights are far rougher than trained ones, and Gemma's attention is unscaled. On weights
+    # with no outliers, int8 has up to three times the error variance of w8a16.
+    bound = 0.4 if "gemma" in family else 0.1
+    for scorer, most in (scorers(family, precision="w8a16"), bound), (quick, 3 * bound):
+        _, logprobs = predictions(scorer.service, request_for(scorer, pictures), tokens)
+        assert 0 < Drift.between(expected, logprobs).mean_kl < most
 
 
 def test_w8a16_differs_from_transformers_only_by_the_rounding_of_weights(family, tiny, scorers):

@@ -209,7 +209,7 @@ def test_an_adapter_that_cannot_be_merged_never_leaves_the_base_serving(tiny, co
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("PRECISION", "int4"),
+        ("PRECISION", "int3"),
         ("THREADS", "0"),
         ("PROCESSOR_KWARGS", "{"),
         ("CACHE_MB", "lots"),
