@@ -115,6 +115,5 @@ def test_int8_stays_close_to_float32():
             reference.append(logprobs)
             ours.append(predictions(quick.service, request, tokens)[1])
     drift = Drift.between(np.concatenate(reference), np.concatenate(ours))
-    print(drift)  # `pytest -s` shows the figure that the docs quote
     assert drift.tokens >= 500
     assert drift.mean_kl <= 0.003
