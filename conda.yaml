@@ -12,6 +12,8 @@ dependencies:
   - font-ttf-noto-cjk=2.004
   - pip:
       - av==18.1.1
+      - azure-identity==1.27.1
+      - azure-storage-blob==12.31.1
       - azureml-inference-server-http==1.5.1
       - babel==2.19.0
       - charset-normalizer==3.5.3

@@ -11,9 +11,12 @@ dependencies:
   - numba=0.68
   # For PDFs that name a Chinese, Japanese or Korean font and do not embed it.
   - font-ttf-noto-cjk=2.004
-  - numpy=2.3 # the newest that azureml-dataset-runtime allows
+  - numpy=2.3.2 # the newest that azureml-dataset-runtime allows
+  - pandas=2.3 # Azure's driver imports it
   - pip:
       - av==18.1.1
+      - azure-identity==1.17.0 # the newest that azureml-dataprep allows
+      - azure-storage-blob==12.31.1
       - azureml-core==1.61.0.post4
       - azureml-dataset-runtime[fuse]==1.62.0.post1
       - azureml-inference-server-http==1.5.1

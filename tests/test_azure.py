@@ -147,7 +147,9 @@ def test_conda_and_pyproject_are_in_step():
     assert pinned.keys() ^ {each.name for each in wanted} == {"pip", "font-ttf-noto-cjk"}
     assert [each.name for each in wanted if pinned[each.name] not in each.specifier] == []
     assert "pytorch-cpu" in (ROOT / "conda.yaml").read_text()
-    assert pinned.items() < pins("batch/conda.yaml").items()
+    batch = pins("batch/conda.yaml")
+    assert [each.name for each in wanted if batch[each.name] not in each.specifier] == []
+    assert {name for name in pinned if batch[name] != pinned[name]} == {"azure-identity"}
 
 
 def test_swagger_is_valid_current_and_served(deployed):

@@ -12,11 +12,15 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    SecretStr,
     ValidationError,
 )
+from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from processing.errors import StartupError
+
+from .blob_urls import listed_prefixes
 
 PREFIX = "VLSCORE_"
 MB = 2**20
@@ -34,13 +38,19 @@ class Settings(BaseSettings):
     processor_kwargs: Annotated[Json[dict[str, Any]], NoDecode] = Field("{}")
     trust_remote_code: bool = False
     precision: Annotated[Literal["int4", "int8", "w8a16", "float32"], _Lowered] = "int8"
+    speculation: bool = True
     threads: PositiveInt | None = None
     vector_lanes: Literal["8", "16"] | None = None  # the kernels read it themselves
     batch_request: Path = Path("batch/request.json")  # for batch_score.py, from its folder
+    key: SecretStr | None = None  # of the service that a command's --endpoint names
+
+    blob_accounts: Annotated[tuple[str, ...], NoDecode, BeforeValidator(listed_prefixes)] = ()
+    blob_client_id: str | None = None
 
     deadline_ms: PositiveInt = 170_000
     max_new_tokens: PositiveInt = 512
     max_image_tokens: PositiveInt = 1024
+    skip_blank: bool = False
 
     cache_mb: NonNegativeInt = 1024
     memory_mb: PositiveInt | None = None
@@ -76,8 +86,11 @@ def load_settings(**overrides: Any) -> Settings:
     try:
         return Settings(**{name: value for name, value in overrides.items() if value is not None})
     except ValidationError as error:
-        faults = (
-            f"{PREFIX}{str(fault['loc'][0]).upper()} is {fault['input']!r}. {fault['msg']}."
-            for fault in error.errors()
-        )
-        raise StartupError(" ".join(faults)) from None
+        raise StartupError(" ".join(map(_fault, error.errors()))) from None
+
+
+def _fault(fault: ErrorDetails) -> str:
+    name = str(fault["loc"][0])
+    if name == "blob_accounts":  # a wrong value is likely to hold a SAS or a key
+        return f"{PREFIX}{name.upper()} should {fault['ctx']['error']}."
+    return f"{PREFIX}{name.upper()} is {fault['input']!r}. {fault['msg']}."
