@@ -3,20 +3,23 @@
 import math
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import groupby
-from typing import NamedTuple
+from itertools import groupby, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pypdfium2 as pdfium
 from numpy.typing import NDArray
 from pypdfium2 import raw
 
+from .errors import RequestError
 from .pages import Pages
 from .pdfium import check_scans, is_inked, load_page, objects, opened
 
 Box = tuple[float, float, float, float]
 _PIXELS = 2_000_000  # of the rendering that tells what is visible
 _LEAST_CONTRAST = 16  # of 255
+_LEAST_SCAN_CONTRAST = 48  # above a blank sheet's grain
+_MOST_LETTERS = 50_000  # several times a page of the smallest print
 _LEAST_SIZE = 1.5  # points; smaller print is a speck
 _FINE = 100  # PDFium maps a page only to whole pixels, so these are hundredths of a point
 _BROKEN_WORD = {"\x02": "-", "\ufffe": "-"}  # what PDFium makes of a hyphen that ends a line
@@ -28,80 +31,132 @@ class Word(NamedTuple):
     line: int  # from 0, in the order in which the file draws its text
 
 
-class _Letter(NamedTuple):
+class Letter(NamedTuple):
+    text: str
+    box: Box
+    word: int  # letters with no space between them share it
+
+
+class _Glyph(NamedTuple):
     text: str
     box: Box
     ink: Box  # tight, where `box` has the height of the line
     word: int
     line: int
+    is_inked: bool
 
 
 def page_words(data: bytes, param: str, number: int, max_pixels: int) -> list[Word]:
-    """A form's values count. Text that is invisible, covered, clipped or off the page does not.
-
-    The page is drawn with its text and without, and a letter is visible if the two differ there.
-    """
+    """A form's values count. Text that is invisible, covered, clipped or off the page does not."""
     with opened(data, param) as document:
-        Pages(((number, number),)).of(len(document), 1, param)
-        page = _flattened(document, number)
-        check_scans(page, max_pixels, param)
+        page = _flattened(document, number, max_pixels, param)
+        runs = _readable(page, with_ocr=False)
+    return [Word(_spelt(run), _box(run), run[0].line) for run in runs]
+
+
+def page_letters(data: bytes, param: str, number: int, max_pixels: int) -> list[Letter]:
+    """The letters of `page_words`, and on a scan those that OCR has laid over its print."""
+    with opened(data, param) as document:
+        page = _flattened(document, number, max_pixels, param)
         with closing(page.get_textpage()) as text:
-            letters = list(_letters(page, text))
-        if not letters:
-            return []
-        scale = math.sqrt(_PIXELS / math.prod(size := page.get_size()))
-        scale = min(scale, 16_000 / max(size))
-        drawn = _pixels(page, scale)
-        for text_object in objects(page, raw.FPDF_PAGEOBJ_TEXT):
-            raw.FPDFPageObj_SetIsActive(text_object, False)
-        ink = (np.abs(drawn - _pixels(page, scale)) >= _LEAST_CONTRAST).any(axis=2)
-
-    def is_visible(letter: _Letter) -> bool:
-        left, top, right, bottom = (max(0.0, edge * scale) for edge in letter.ink)
-        return bool(ink[int(top) : math.ceil(bottom), int(left) : math.ceil(right)].any())
-
-    words = []
-    for (_, visible), group in groupby(letters, lambda letter: (letter.word, is_visible(letter))):
-        run = list(group)
-        box = _around([edge for letter in run for edge in letter.box])
-        if visible and min(box[2] - box[0], box[3] - box[1]) > 0 and _is_legible(run[0]):
-            # Letters beyond the first plane come as two surrogates.
-            spelt = "".join(letter.text for letter in run).encode("utf-16", "surrogatepass")
-            words.append(Word(spelt.decode("utf-16", "replace"), box, run[0].line))
-    return words
+            if text.count_chars() > _MOST_LETTERS:
+                message = f"Page {number} of `{param}` has over {_MOST_LETTERS:,} letters."
+                raise RequestError("too_large", message, param)
+        runs = _readable(page, with_ocr=True)
+    letters = []
+    for word, run in enumerate(runs):
+        glyphs = iter(run)
+        for letter in _spelt(run):
+            own = list(islice(glyphs, 1 + (letter > "\uffff"))) or run[-1:]
+            letters.append(Letter(letter, _box(own), word))
+    return letters
 
 
-def _is_legible(letter: _Letter) -> bool:
-    left, top, right, bottom = letter.box
-    return max(right - left, bottom - top) >= _LEAST_SIZE
+def _readable(page: pdfium.PdfPage, with_ocr: bool) -> list[list[_Glyph]]:
+    """The page is drawn with its text and without, and a letter is visible where the two differ."""
+    with closing(page.get_textpage()) as text:
+        glyphs = [glyph for glyph in _glyphs(page, text) if with_ocr or glyph.is_inked]
+    if not glyphs:
+        return []
+    scale = math.sqrt(_PIXELS / math.prod(size := page.get_size()))
+    scale = min(scale, 16_000 / max(size))
+    drawn = _pixels(page, scale)
+    bare = _pixels(_without(page, raw.FPDF_PAGEOBJ_TEXT), scale)
+    ink = np.abs(drawn - bare).max(axis=2) >= _LEAST_CONTRAST
+
+    def word_and_visibility(glyph: _Glyph) -> tuple[int, bool]:
+        return glyph.word, glyph.is_inked and bool(_under(glyph.ink, ink, scale).any())
+
+    runs = [(list(run), seen) for (_, seen), run in groupby(glyphs, word_and_visibility)]
+    # A page that has more print of its own than hidden text is no scan, whatever its pictures.
+    if with_ocr and 2 * sum(len(run) for run, seen in runs if seen) < len(glyphs):
+        scan = np.abs(bare - _pixels(_without(page, raw.FPDF_PAGEOBJ_IMAGE), scale)).max(axis=2)
+        runs = [(run, seen or _has_print(_under(_box(run), scan, scale))) for run, seen in runs]
+    return [run for run, seen in runs if seen and _is_legible(run)]
 
 
-def _flattened(document: pdfium.PdfDocument, number: int) -> pdfium.PdfPage:
+def _without(page: pdfium.PdfPage, kind: int) -> pdfium.PdfPage:
+    for item in objects(page, kind):
+        raw.FPDFPageObj_SetIsActive(item, False)
+    return page
+
+
+def _under(box: Box, pixels: NDArray[Any], scale: float) -> NDArray[Any]:
+    left, top, right, bottom = (max(0.0, edge * scale) for edge in box)
+    return pixels[int(top) : math.ceil(bottom), int(left) : math.ceil(right)]
+
+
+def _has_print(patch: NDArray[Any]) -> bool:
+    return bool(patch.size and np.ptp(patch) >= _LEAST_SCAN_CONTRAST)
+
+
+def _spelt(run: list[_Glyph]) -> str:
+    """Letters beyond the first plane come as two surrogates."""
+    spelt = "".join(glyph.text for glyph in run).encode("utf-16", "surrogatepass")
+    return spelt.decode("utf-16", "replace")
+
+
+def _box(run: list[_Glyph]) -> Box:
+    return _around([edge for glyph in run for edge in glyph.box])
+
+
+def _is_legible(run: list[_Glyph]) -> bool:
+    word, letter = ((box[2] - box[0], box[3] - box[1]) for box in (_box(run), run[0].box))
+    return min(word) > 0 and max(letter) >= _LEAST_SIZE
+
+
+def _flattened(
+    document: pdfium.PdfDocument, number: int, max_pixels: int, param: str
+) -> pdfium.PdfPage:
     """With form fields and annotations made part of the page, where their text can be read."""
+    Pages(((number, number),)).of(len(document), 1, param)
     page = load_page(document, number)
-    if not raw.FPDFPage_GetAnnotCount(page):
-        return page
-    box = page.get_bbox()  # flattening would take an inherited box for US Letter
-    page.set_mediabox(*box)
-    page.set_cropbox(*box)
-    raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
-    page.close()
-    return document[number - 1]
+    if raw.FPDFPage_GetAnnotCount(page):
+        box = page.get_bbox()  # flattening would take an inherited box for US Letter
+        page.set_mediabox(*box)
+        page.set_cropbox(*box)
+        raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
+        page.close()
+        page = document[number - 1]
+    check_scans(page, max_pixels, param)
+    return page
 
 
-def _letters(page: pdfium.PdfPage, text: pdfium.PdfTextPage) -> Iterator[_Letter]:
+def _glyphs(page: pdfium.PdfPage, text: pdfium.PdfTextPage) -> Iterator[_Glyph]:
     width, height = (round(side * _FINE) for side in page.get_size())
     to_bitmap = pdfium.PdfPosConv(page, (0, 0, width, height, 0)).to_bitmap
 
     def upright(box: Box) -> Box:
         return _around([edge / _FINE for edge in (*to_bitmap(*box[:2]), *to_bitmap(*box[2:]))])
 
-    word = line = 0
+    word, line, inked = 0, 0, True
     for index in range(text.count_chars()):
         letter = chr(min(raw.FPDFText_GetUnicode(text, index), 0x10FFFF))
-        if letter.strip("\0").strip() and is_inked(raw.FPDFText_GetTextObject(text, index)):
-            boxes = (upright(text.get_charbox(index, loose)) for loose in (True, False))
-            yield _Letter(_BROKEN_WORD.get(letter, letter), next(boxes), next(boxes), word, line)
+        if letter.strip("\0").strip() and (owner := raw.FPDFText_GetTextObject(text, index)):
+            box, ink = (upright(text.get_charbox(index, loose)) for loose in (True, False))
+            was_inked, inked = inked, is_inked(owner)
+            word += inked != was_inked
+            yield _Glyph(_BROKEN_WORD.get(letter, letter), box, ink, word, line, inked)
         else:
             word += 1
         if letter == "\n" or letter in _BROKEN_WORD:

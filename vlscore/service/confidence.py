@@ -6,7 +6,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .request import Logprob
 
@@ -24,7 +24,11 @@ class Leaf(NamedTuple):
 
     @property
     def pointer(self) -> str:
-        return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in self.path)
+        return pointer(self.path)
+
+
+def pointer(path: Path) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 
 
 def probability(tokens: Sequence[Logprob]) -> float:
@@ -59,3 +63,12 @@ def _leaves(text: bytes) -> Iterator[tuple[Path, int, int]]:
             path[-1] = json.loads(lexeme[:-1].decode(errors="replace"))
         else:
             yield tuple(path), match.start(), match.start() + len(lexeme)
+
+
+def leaves(data: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each scalar of a parsed answer, in order."""
+    if isinstance(data, dict | list):
+        for step, child in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from leaves(child, (*path, step))
+    else:
+        yield path, data

@@ -6,6 +6,7 @@ reads one way is read that way whatever the locale says.
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
@@ -36,14 +37,29 @@ _DATE = regex.compile(
 _COMPACT_DATE = regex.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)")
 
 _CURRENCY_WORDS = "rm rp rs kr zl kc ft fr lei r euro euros dollar dollars 円 元 원".split()
+_CURRENCIES = [code.lower() for code in get_global("all_currencies")] + _CURRENCY_WORDS
 _AMOUNT = regex.compile(
     r"(?<open>\()?(?<minus>-)? ?(?&unit)? ?(?<open>\()?(?:(?<minus>-)|\+)? ?"
     r"(?<number>[.,]?\d(?:[\d.,' ]*\d)?)(?<exponent>e[-+]?\d{1,2})?"
     r"(?:[.,]-{1,2}|/-|(?<minus>-))?(?<close>\))? ?(?&unit)?(?<close>\))?"
     r"(?(DEFINE)(?<unit>\p{L}{0,3} ?\p{Sc}\p{L}{0,2}|\L<currencies>\.?))",
-    currencies=[code.lower() for code in get_global("all_currencies")] + _CURRENCY_WORDS,
+    currencies=_CURRENCIES,
 )
 _WHOLE = regex.compile(r"\d*|[1-9]\d{0,2}([.,' ])(?:\d{2,3}\1)*\d{3}")  # India groups in twos
+_NUMBER = regex.compile(
+    r"[1-9]\d{0,2}(?: \d{3})++(?:[.,]\d++)?(?![.,']?\d)|(?:(?<![\w.])\.)?\d++(?:[.,']\d++)*+"
+)
+_UNSPACED = regex.compile(r"\S+")
+_BEFORE_A_NUMBER = regex.compile(
+    r"(?r)(?<![\p{Latin}\d]|\d[-/:])(?<open>\()?"
+    r"(?:(?<![\w-])(?:(?<minus>-)|(?<dash>- )))?(?:(?:\p{Sc}|\L<currencies>\.?|x) ?)?"
+    r"(?:(?<![\d-]|\p{L}(?<!\L<currencies>))(?<minus>-))?",
+    currencies=_CURRENCIES,
+)
+_AFTER_A_NUMBER = regex.compile(
+    r"(?![-/:]\d|\p{Latin}+\d|\p{Latin}{5})(?<minus>-(?![\w-]))?(?<percent> ?%)?"
+    r"(?: ?\p{Sc})?(?<close>\))?(?<credit> ?cr\b)?"
+)
 _LOOKALIKES = str.maketrans("\u2212\u2013\u2019\u0142", "--'l")
 
 
@@ -90,12 +106,45 @@ def dates(text: str, locale: str | None = None) -> list[date]:
 def split_dates(text: str, locale: str | None = None) -> tuple[list[list[date]], str]:
     """The readings of each date in `text`, and the text that is left without them."""
     text, found, rest, end = plain(text), [], [], 0
+    for span, readings in find_dates(text, locale):
+        found.append(readings)
+        rest.append(text[end : span.start])
+        end = span.stop
+    return found, " ".join([*rest, text[end:]])
+
+
+def find_dates(text: str, locale: str | None = None) -> Iterator[tuple[range, list[date]]]:
+    """Where each date stands in a `plain` text, and its readings."""
+    end = 0
     for match in _DATE.finditer(text, overlapped=True):
         if match.start() >= end and (readings := _readings(match, locale)):
-            found.append(readings)
-            rest.append(text[end : match.start()])
+            yield range(*match.span()), readings
             end = match.end()
-    return found, " ".join([*rest, text[end:]])
+
+
+def find_amounts(text: str, locale: str | None = None) -> Iterator[tuple[range, list[Decimal]]]:
+    """Where each number stands in a `plain` text, and its readings.
+
+    The digits of a date, a time or a code such as `x42b7` are no number.
+    """
+    for match in _NUMBER.finditer(text):
+        before = _BEFORE_A_NUMBER.match(text, max(0, match.start() - _LONGEST), match.start())
+        after = _AFTER_A_NUMBER.match(text, match.end())
+        if not before or not after:
+            continue
+        start = before.start("minus") if before["minus"] else match.start()
+        end = after.end("minus") if after["minus"] else match.end()
+        signs = [-1] if before["minus"] or after["minus"] else [1]
+        signs += [-1] if before["dash"] or (before["open"] and after["close"]) else []
+        signs += [-1] if after["credit"] else []
+        numbers = [(range(start, end), match[0])]
+        if "," not in match[0] and " " in match[0]:  # "2 100.00" may be a count and a price
+            numbers += [
+                (range(*part.span()), part[0]) for part in _UNSPACED.finditer(text, *match.span())
+            ]
+        for span, number in numbers:
+            readings = [sign * each for sign in signs for each in amounts(number, locale)]
+            yield span, readings + [each / 100 for each in readings if after["percent"]]
 
 
 def _readings(match: regex.Match, locale: str | None) -> list[date]:
