@@ -20,20 +20,25 @@ dependencies:
       - flask==3.1.3
       - greenlet==3.5.6
       - gunicorn==27.0.1
+      - httpx2==2.18.2
       - huggingface-hub==2.8.0
       - jinja2==3.1.6
       - jsonschema==4.26.0
       - llguidance==1.9.1
+      - markdown-it-py==4.4.0
+      - num2words==0.5.14
       - pillow==13.0.0
       - pillow-heif==1.9.0
       - psutil==7.2.2
       - pydantic==2.12.5
       - pydantic-settings==2.16.4
+      - pylatexenc==2.11
       - pypdfium2==5.15.2
       - python-calamine==0.11.0
       - pyyaml==6.0.5
       - qwen-vl-utils==0.0.14
       - regex==2026.12.23
       - rich==15.0.0
+      - tenacity==9.2.1
       - transformers==5.27.1
       - typer==0.29.5
