@@ -17,17 +17,13 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 def decode_file(text: str, param: str, code: Code = "invalid_image") -> bytes:
     """Base64 that is wrapped, unpadded, URL-safe, quoted or in a data URI. Nothing is fetched."""
-    text = text.lstrip("\ufeff").strip()
-    if text[:2] in ("b'", 'b"'):  # str() of Python's bytes
-        text = text[1:]
-    text = text.strip("'\"")
+    text = _unquoted(text)
     if uri := _DATA_URI.match(text):
         text = text[uri.end() :]
         if "base64" not in uri[1].lower():
             return unquote_to_bytes(text.encode(errors="replace"))
     elif _URL.match(text) or (len(text) < _LONGEST_PATH and _PATH.fullmatch(text)):
-        message = f"`{param}` is a URL or a path, and the service opens neither."
-        raise RequestError("unsupported", f"{message} Send the file's bytes as base64.", param)
+        raise not_opened(param)
     try:
         data = binascii.a2b_base64(_canonical(text.encode("ascii")), strict_mode=True)
     except ValueError:
@@ -36,6 +32,23 @@ def decode_file(text: str, param: str, code: Code = "invalid_image") -> bytes:
     if not data:
         raise RequestError(code, f"`{param}` is empty. Send a file, or leave it out.", param)
     return data
+
+
+def url_in(text: str) -> str | None:
+    """The URL that stands in place of a file, if one does."""
+    return _unquoted(text) if _URL.match(_unquoted(text[:_LONGEST_PATH])) else None
+
+
+def not_opened(param: str) -> RequestError:
+    message = f"`{param}` is a URL or a path, and the service opens neither."
+    return RequestError("unsupported", f"{message} Send the file's bytes as base64.", param)
+
+
+def _unquoted(text: str) -> str:
+    text = text.lstrip("\ufeff").strip()
+    if text[:2] in ("b'", 'b"'):  # str() of Python's bytes
+        text = text[1:]
+    return text.strip("'\"")
 
 
 def _canonical(letters: bytes) -> bytes:

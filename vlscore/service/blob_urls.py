@@ -34,8 +34,8 @@ class BlobUrl(NamedTuple):
             return None
         port = "" if url["port"] in (None, "443") else f":{url['port']}"
         query = (url["query"] or "").lstrip("?").replace("&amp;", "&")
-        # A plus in a signature is base64's, and never a space.
-        return cls(f"https://{url['host'].lower()}{port}{escaped}", query.replace("+", "%2B"))
+        # A signature is base64, whose unescaped plus a form turns into a space.
+        return cls(f"https://{url['host'].lower()}{port}{escaped}", re.sub("[+ ]", "%2B", query))
 
     def is_in(self, prefixes: Iterable[str]) -> bool:
         return any(self.address.startswith(prefix) for prefix in prefixes)

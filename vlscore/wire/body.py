@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl
 from werkzeug.http import parse_options_header
 from werkzeug.sansio import multipart
 
+from processing.encoding import url_in
 from processing.errors import RequestError
 from processing.files import kind_of
 
@@ -103,6 +104,8 @@ def _is_file_field(name: str) -> bool:
 
 
 def _file_or_base64(data: bytes) -> bytes | str:
+    if url_in(data[:64].decode(errors="replace")):  # a blob's name may be in any script
+        return decode_text(data)
     return data.decode() if not kind_of(data) and data.isascii() else data
 
 
@@ -114,7 +117,7 @@ def _form(data: bytes) -> list[tuple[str, Any]]:
         raise RequestError("invalid_request", message) from None
     # Base64 that was sent unescaped has had each plus turned into a space.
     return [
-        (name, value.replace(" ", "+") if _is_file_field(name) else value)
+        (name, value.replace(" ", "+") if _is_file_field(name) and not url_in(value) else value)
         for name, value in pairs
         if name != "api-version"
     ]
