@@ -37,6 +37,7 @@ class Layout:
     span: int  # how many of those attend to each other
     grid: tuple[int, int, int] = (1, 1, 1)  # frames, rows and columns, of tokens or of tiles
     seconds_a_step: float = 0.0  # between a clip's pairs of frames; zero for a picture
+    kept: tuple[int, ...] | None = None  # the grid's cells that `skip_blank` left, in raster order
 
 
 class Chunk(NamedTuple):
@@ -97,6 +98,8 @@ class Plugin(ABC):
     renames: ClassVar[tuple[tuple[str, str], ...]] = ()  # from stored tensor names to the model's
     unused: ClassVar[tuple[str, ...]] = ()  # patterns of stored tensors that no answer needs
 
+    skips_blank: ClassVar[bool] = False  # whether it has `without_blank`
+
     # How it writes.
     image_placeholder: ClassVar[str]  # what the chat template leaves for a picture
     video_placeholder: ClassVar[str | None] = None
@@ -147,6 +150,10 @@ class Plugin(ABC):
     def fit_clip(self, clip: Clip, budget: int) -> Layout:
         """A clip whose frames share `budget` tokens. Only for a family with a video placeholder."""
         raise self.no_video()
+
+    def without_blank(self, image: Image.Image, layout: Layout) -> tuple[Image.Image, Layout]:
+        """The picture at its layout's size, and that layout less its blank and repeated cells."""
+        raise NotImplementedError
 
     def no_video(self) -> RequestError:
         message = f"The service takes no video for {self.family}. Send some frames as `images`."

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from PIL import Image
 from qwen_vl_utils import smart_resize
+from transformers.vision_utils import get_vision_position_ids
 
 from processing.picture import Size
 from processing.video import Clip, FrameRule
 
 from .base import Ids, Layout, Plugin, Source
+from .blank import unpredictable_cells
 from .video_options import VideoOptions
 
 START, END, IMAGE, VIDEO = "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"
@@ -63,6 +66,16 @@ class QwenPlugin(Plugin):
         rows, columns = self._cells(size, max(1, limits["shortest_edge"] // area), most)
         return self._layout((1, rows, columns), IMAGE * (rows * columns))
 
+    def without_blank(self, image: Image.Image, layout: Layout) -> tuple[Image.Image, Layout]:
+        pixels = self.resized(image, layout.size).numpy()
+        kept = tuple(np.flatnonzero(unpredictable_cells(pixels, self.cell)).tolist())
+        if (tokens := len(kept)) < layout.tokens:
+            span = tokens * layout.span // layout.tokens
+            layout = replace(
+                layout, tokens=tokens, text=IMAGE * tokens, patches=span, span=span, kept=kept
+            )
+        return Image.fromarray(pixels.transpose(1, 2, 0)), layout
+
     def fit_clip(self, clip: Clip, budget: int) -> Layout:
         pairs = len(clip.times) // 2
         area = self.cell**2 * (len(clip.times) if self.video_size_is_total else 1)
@@ -94,12 +107,22 @@ class QwenPlugin(Plugin):
     def encode(self, model: Any, frames: Sequence[Image.Image], layout: Layout) -> torch.Tensor:
         merge, (_, rows, columns) = self.image_processor.merge_size, layout.grid
         grid, steps = torch.tensor([[1, rows * merge, columns * merge]]), []
+        given: dict[str, torch.Tensor] = {}
         # No pair of frames attends to another, so one at a time gives the same and takes less.
         for first in range(0, len(frames), 2):
             patches = self._patches(frames[first : first + 2], layout.size)
-            seen = model.model.visual(patches, grid_thw=grid, return_dict=True)
+            if layout.kept:
+                rows_kept = torch.arange(len(patches)).view(-1, merge**2)[[*layout.kept]].flatten()
+                whole = self.patch_positions(model.model.visual, grid)
+                patches, given = patches[rows_kept], {n: x[rows_kept] for n, x in whole.items()}
+                given["cu_seqlens"] = torch.tensor([0, len(patches)], dtype=torch.int32)
+            seen = model.model.visual(patches, grid_thw=grid, return_dict=True, **given)
             steps.append(torch.stack([seen.pooler_output, *seen.get("deepstack_features", ())]))
         return torch.cat(steps, dim=1)
+
+    def patch_positions(self, encoder: Any, grid: torch.Tensor) -> dict[str, torch.Tensor]:
+        """What the vision encoder derives from a grid, a row for each patch, as it takes it."""
+        return {"position_ids": get_vision_position_ids(grid, encoder.spatial_merge_size)}
 
     def time_step(self, layout: Layout) -> float:
         """How far the time axis moves from one pair of frames to the next."""
@@ -114,9 +137,10 @@ class QwenPlugin(Plugin):
                 positions[:, done : run[0]] = following + np.arange(run[0] - done)
                 following += run[0] - done
                 _, rows, columns = layout.grid
-                grid = np.indices((len(run) // (rows * columns), rows, columns)).reshape(3, -1)
+                steps = -(-len(run) // (rows * columns))
+                grid = np.indices((steps, rows, columns)).reshape(3, -1)
                 grid[0] = grid[0].astype(np.float32) * np.float32(self.time_step(layout))
-                positions[:, run] = following + grid
+                positions[:, run] = following + (grid[:, layout.kept] if layout.kept else grid)
                 done, following = run[-1] + 1, following + grid.max() + 1
         positions[:, done:] = following + np.arange(len(ids) - done)
         return positions

@@ -12,6 +12,7 @@ class Qwen2VL(QwenPlugin):
     family = "Qwen2-VL"
     architecture = "Qwen2VLForConditionalGeneration"
     dense = True
+    skips_blank: ClassVar[bool] = True
     renames = (
         (r"^visual\.", "model.visual."),
         (r"^model\.(?!language_model\.|visual\.)", "model.language_model."),
@@ -22,6 +23,7 @@ class Qwen2VL(QwenPlugin):
 class Qwen25VL(Qwen2VL):
     family = "Qwen2.5-VL"
     architecture = "Qwen2_5_VLForConditionalGeneration"
+    skips_blank = False  # its vision encoder attends in windows of the whole grid
     boxes = BoxFormat(in_pixels=True)
     tools = HermesTools()
 

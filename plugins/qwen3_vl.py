@@ -2,6 +2,9 @@
 
 from typing import Any, ClassVar
 
+import torch
+from transformers.vision_utils import get_vision_interpolation_indices_and_weights
+
 from processing.video import Clip
 
 from .base import BlockNames, Chunk
@@ -17,6 +20,7 @@ class Qwen3VL(QwenPlugin):
     block_names = BlockNames(
         "norm1", "attn", ("attn.qkv",), "attn.proj", "norm2", "mlp.linear_fc1", "mlp.linear_fc2"
     )
+    skips_blank = True
     video_size_is_total = True
     thinking = THINK
     boxes = BoxFormat()
@@ -25,6 +29,17 @@ class Qwen3VL(QwenPlugin):
         pairs = zip(clip.times[::2], clip.times[1::2], strict=True)
         frames = START + VIDEO * tokens_a_pair + END
         return "".join(f"<{(first + second) / 2:.1f} seconds>{frames}" for first, second in pairs)
+
+    def patch_positions(self, encoder: Any, grid: torch.Tensor) -> dict[str, torch.Tensor]:
+        indices, weights = get_vision_interpolation_indices_and_weights(
+            grid,
+            encoder.num_grid_per_side,
+            encoder.interpolation_mode,
+            encoder.interpolation_align_corners,
+            encoder.spatial_merge_size,
+        )
+        learned = {"interp_indices": indices, "interp_weights": weights}
+        return super().patch_positions(encoder, grid) | learned
 
     def layer_additions(self, chunk: Chunk) -> dict[str, Any]:
         if chunk.features is None or len(chunk.features) == 1:
