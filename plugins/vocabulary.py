@@ -41,6 +41,10 @@ class Vocabulary:
             return [self.escape(item) for item in value]
         return value
 
+    def first_token(self, text: str) -> int:
+        """Of plain text. It keeps the GIL, which is slow to win back from a busy thread."""
+        return next(iter(self._plain.encode(text).ids), 0)
+
     def encode(self, text: str) -> list[int]:
         """The ids of a rendered template, or of escaped text."""
         pieces = self._added_token.split(text)

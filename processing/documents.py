@@ -46,6 +46,17 @@ def open_pdf(
     return pictures
 
 
+def stored_text(data: bytes, param: str, numbers: list[int], limit: int) -> str:
+    """The first `limit` characters of those pages. It is quick, and includes hidden text."""
+    text = ""
+    with opened(data, param) as document:
+        for number in numbers:
+            with closing(document[number - 1]) as page, closing(page.get_textpage()) as letters:
+                count = min(letters.count_chars(), limit - len(text))
+                text += letters.get_text_range(count=count) + "\n" if count > 0 else ""
+    return text.replace("\ufffe", "")  # PDFium's mark for a hyphen that ends a line
+
+
 def _render(
     data: bytes, param: str, number: int, max_pixels: int, notices: list[Notice], wanted: Size
 ) -> Image.Image:

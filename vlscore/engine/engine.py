@@ -13,6 +13,7 @@ import torch
 from processing.errors import RequestError
 
 from .cost_model import CostModel
+from .drafting.lookups import Speller
 from .estimate import Estimate, estimate
 from .faults import ending_on_fault
 from .jobs import Frames, Inference, Job
@@ -34,10 +35,18 @@ class _Submission(NamedTuple):
 
 class Engine:
     def __init__(
-        self, model: Model, costs: CostModel, special: SpecialTokens, cache_bytes: int, threads: int
+        self,
+        model: Model,
+        costs: CostModel,
+        special: SpecialTokens,
+        cache_bytes: int,
+        threads: int,
+        speller: Speller | None = None,
     ) -> None:
+        """A `speller` turns speculative decoding on, if the decoder can do it."""
         self.model, self.costs, self.caches = model, costs, Caches(cache_bytes)
         self._special, self._threads = special, threads
+        self._speller = speller if model.decoder.batches else None
         self._scheduler = Scheduler(ModelRunner(model.decoder, costs), time.monotonic)
         self._prefills: dict[Job, Prefill] = {}  # until each job is cancelled
         self._inbox: queue.SimpleQueue[_Submission | None] = queue.SimpleQueue()
@@ -47,8 +56,13 @@ class Engine:
         self.thread = threading.Thread(target=self._run, name="vlscore-engine", daemon=True)
         self.thread.start()
 
+    @property
+    def speculates(self) -> bool:
+        return self._speller is not None
+
     def estimate(self, inferences: Sequence[Inference]) -> Estimate:
-        return estimate(inferences, self.model.decoder, self.costs, [self.caches])
+        plain = estimate(inferences, self.model.decoder, self.costs, [self.caches])
+        return plain._replace(speculates=self.speculates)
 
     def submit(self, job: Job, frames: Frames) -> None:
         """The engine takes `frames` over, and frees each picture once it is encoded."""
@@ -98,7 +112,9 @@ class Engine:
 
     def _queue(self, job: Job, inferences: tuple[Inference, ...], frames: Frames) -> None:
         if job not in self._prefills:
-            self._prefills[job] = Prefill(job, frames, self.model, self.caches, self._special)
+            self._prefills[job] = Prefill(
+                job, frames, self.model, self.caches, self._special, self._speller
+            )
         prefill = self._prefills[job]
         prefill.extend(inferences)
         caches = prefill.own, self.caches

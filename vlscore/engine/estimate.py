@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..kernels.paged_kv import PAGE
 from .cost_model import CostModel, Run
+from .drafting.drafter import LONGEST_DRAFT, MOST_ACCEPTED
 from .jobs import Generate, Inference, Score
 from .kv_cache.caches import Caches
 from .kv_cache.pool import pages_for
@@ -23,11 +24,14 @@ class Estimate(NamedTuple):
     max_tokens: list[int]  # of each sequence
     steps_a_second: float
     tokens_a_second: float  # however wide the batch, decode is no faster than prefill
+    speculates: bool = False
 
     def memory(self, seconds_left: float) -> int:
         """The most bytes that it can take in so long."""
         seconds = _SPEED_MARGIN * max(seconds_left, 1e-3)
-        decoded = sum(min(most, seconds * self.steps_a_second) for most in self.max_tokens)
+        steps = seconds * self.steps_a_second
+        drafted = min(MOST_ACCEPTED, LONGEST_DRAFT * steps) if self.speculates else 0
+        decoded = sum(min(most, steps + drafted) for most in self.max_tokens)
         return self.prefill_bytes + int(
             self.token_bytes * min(decoded, seconds * self.tokens_a_second)
         )

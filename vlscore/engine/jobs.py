@@ -75,6 +75,7 @@ class Token(NamedTuple):
     id: int
     logprob: float = 0.0  # the model's own: before any mask, penalty or temperature
     alternatives: Sequence[tuple[int, float]] = ()
+    drafted: bool = False  # whether a verified draft had it
 
 
 class Finished(NamedTuple):
@@ -102,6 +103,7 @@ class Job:
 
     inferences: list[Inference]
     deadline: float = math.inf
+    document: str = ""  # the text of its PDF pages, which only drafts read
     events: queue.SimpleQueue[tuple[Inference, Event]] = field(default_factory=queue.SimpleQueue)
     created: float = field(default_factory=time.monotonic)
     cancelled: bool = False

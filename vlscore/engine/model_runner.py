@@ -5,16 +5,20 @@ from typing import NamedTuple
 
 from processing.errors import RequestError
 
+from ..kernels.target import ROWS
 from .cost_model import CostModel, Stopwatch
+from .drafting.drafter import LONGEST_DRAFT
 from .faults import ending_on_fault
 from .prefill import Prefill
 from .runners.decoder import Decoder, ForwardInput
 from .runners.vision import Encoding
 from .scheduler import Batch
+from .sequence import Sequence
 
 # No step takes much longer than these, which bounds the wait of all other work.
 _CHUNK_SECONDS, _ENCODER_SECONDS = 0.8, 0.4
 _FEWEST_TOKENS, _MOST_TOKENS = 24, 384
+_ROW_COST = 0.12  # of one more row in a decode step, as a share of the step
 
 
 class _Share(NamedTuple):
@@ -26,6 +30,12 @@ class _Share(NamedTuple):
     is_prefill: bool = False
 
 
+def _draft(sequence: Sequence, batch_size: int) -> None:
+    """A drafted row must be likelier to give a token than its cost would be in another step."""
+    free_rows = min(LONGEST_DRAFT, 2 * ROWS // batch_size - 1)
+    sequence.draft(free_rows, _ROW_COST * batch_size / (1 + _ROW_COST * (batch_size - 1)))
+
+
 class ModelRunner:
     def __init__(self, decoder: Decoder, costs: CostModel) -> None:
         self._decoder, self._costs = decoder, costs
@@ -35,7 +45,10 @@ class ModelRunner:
         return int(min(max(tokens, _FEWEST_TOKENS), _MOST_TOKENS))
 
     def run(self, batch: Batch) -> None:
-        shares = [_Share([s.next_input()], s.advance, s.end) for s in batch.sequences]
+        for sequence in batch.sequences:
+            with ending_on_fault(sequence.end, "drafting"):
+                _draft(sequence, len(batch.sequences))
+        shares = [_Share([s.next_input()], s.advance, s.end) for s in batch.sequences if not s.done]
         if prefill := batch.prefill:
             with ending_on_fault(prefill.job.fail, "starting a prefill"):
                 if encoding := prefill.resume():
@@ -73,5 +86,5 @@ class ModelRunner:
             own = [next(logits) for _ in share.inputs]
             with ending_on_fault(share.fail, "sampling"):
                 share.advance(*own)
-        if len(shares) == 1 and not shares[0].is_prefill:
+        if len(shares) == 1 and not shares[0].is_prefill and len(inputs[0].ids) == 1:
             self._costs.decode.record(1, watch.seconds())

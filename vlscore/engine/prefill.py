@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.matrix import Floats
+from .drafting.drafter import Drafter
+from .drafting.lookups import Speller
 from .faults import ending_on_fault
 from .jobs import Frames, Generate, Inference, Job, Predict, Score, Started, Visual
 from .kv_cache.base import KVCache
@@ -78,10 +80,17 @@ class Prefill:
     """Takes each inference in turn through the vision encoder, its prompt, and any scoring."""
 
     def __init__(
-        self, job: Job, frames: Frames, model: Model, caches: Caches, special: SpecialTokens
+        self,
+        job: Job,
+        frames: Frames,
+        model: Model,
+        caches: Caches,
+        special: SpecialTokens,
+        speller: Speller | None = None,
     ) -> None:
+        """With no `speller`, its sequences get no drafts."""
         self.job, self._frames, self._model = job, frames, model
-        self._shared, self._special = caches, special
+        self._shared, self._special, self._speller = caches, special, speller
         # A job's prompts share their work even when the caches are off.
         self.own = Caches(math.inf, most_entries=math.inf)
         self._inferences = deque[Inference]()
@@ -157,7 +166,10 @@ class Prefill:
         if isinstance(inference, Predict):
             return Prediction(inference, kv_cache, logits, self._special.stops)
         assert isinstance(inference, Generate)
-        self._sequences.append(sequence := Sequence(self.job, inference, kv_cache, *self._special))
+        job, speller = self.job, self._speller
+        drafter = speller and Drafter(speller, inference.prompt, job.document, inference.matcher)
+        sequence = Sequence(job, inference, kv_cache, *self._special, drafter)
+        self._sequences.append(sequence)
         with ending_on_fault(sequence.end, "sampling"):
             sequence.advance(logits)
         return None

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from ..kernels.matrix import Floats
+from .drafting.drafter import MOST_ACCEPTED, Drafter
 from .jobs import Event, Finished, Generate, Job, Token
 from .kv_cache.base import KVCache
 from .runners.decoder import ForwardInput
@@ -15,6 +16,8 @@ _MOST_FORCED = 32  # tokens in one step, so that a long constant holds up no oth
 
 
 class Sequence:
+    """A draft only supplies logits early. Tokens are chosen from them exactly as without it."""
+
     def __init__(
         self,
         job: Job,
@@ -22,23 +25,43 @@ class Sequence:
         kv_cache: KVCache,
         stops: Collection[int],
         banned: Collection[int],
+        drafter: Drafter | None = None,
     ) -> None:
         self.job, self.inference, self.kv_cache, self._stops = job, inference, kv_cache, stops
         self._sampler = Sampler(inference.sampling, inference.prompt.ids, banned)
+        self._drafter = drafter
         self._pending: list[int] = []  # a chosen token, then those that the grammar forces after it
-        self._count = 0
+        self._draft: list[int] = []  # what follows them in the forward pass
+        self._count = self._accepted = 0
         self.done = False
 
+    def draft(self, limit: int, least_chance: float) -> None:
+        room = self.inference.max_tokens - self._count - len(self._pending)
+        if self._drafter:
+            limit = min(limit, room, MOST_ACCEPTED - self._accepted)
+            self._draft = self._drafter.propose(limit, least_chance)
+
     def next_input(self) -> ForwardInput:
-        count = len(self._pending)
-        positions = self.inference.prompt.positions_after(
-            self.kv_cache.length - len(self.inference.prompt.ids), count
-        )
-        num_logits = 1 if self.inference.alternatives is None else count
-        return ForwardInput(self.kv_cache, np.array(self._pending), positions, num_logits)
+        ids, prompt = np.array(self._pending + self._draft), self.inference.prompt
+        positions = prompt.positions_after(self.kv_cache.length - len(prompt.ids), len(ids))
+        num_logits = 1 + len(self._draft) if self.inference.alternatives is None else len(ids)
+        return ForwardInput(self.kv_cache, ids, positions, num_logits)
 
     def advance(self, logits: Floats) -> None:
-        """Take the logits of the last input, or of the prompt's end, and choose what comes next."""
+        """Take the logits of the last input, or of the prompt's end, and verify the draft."""
+        start, end = 0, len(logits) - len(self._draft)
+        while True:
+            self._choose(logits[start:end])
+            if self.done or self._draft[: len(self._pending)] != self._pending:
+                break
+            start, end = end, end + len(self._pending)
+            self._accepted += len(self._pending)
+            del self._draft[: len(self._pending)]
+        self.kv_cache.truncate(self.kv_cache.length - len(self._draft))
+        self._draft = []
+
+    def _choose(self, logits: Floats) -> None:
+        """From the logits of the pending tokens, or of the last of them, find the next ones."""
         for number, token in enumerate(self._pending[1:]):
             self._report(token, logits[min(number, len(logits) - 1)])
         if self._at_an_end():
@@ -52,7 +75,7 @@ class Sequence:
         token = self._sampler.choose(logits[-1], allowed)
         if token in self._stops and (not matcher or matcher.is_accepting()):
             return self.end(Finished("stop"))
-        self._report(token, logits[-1])
+        self._report(token, logits[-1], drafted=self._draft[:1] == [token])
         self._pending = [token]
         if matcher:
             matcher.consume_token(token)
@@ -60,6 +83,8 @@ class Sequence:
             room = min(_MOST_FORCED, self.inference.max_tokens - self._count)
             self._pending += matcher.compute_ff_tokens()[:room]
             matcher.consume_tokens(self._pending[1:])
+        if self._drafter:
+            self._drafter.note(self._pending)
 
     def end(self, event: Event) -> None:
         self.done = True
@@ -73,12 +98,13 @@ class Sequence:
             self.end(Finished("length"))
         return self.done
 
-    def _report(self, token: int, logits: Floats) -> None:
+    def _report(self, token: int, logits: Floats, drafted: bool = False) -> None:
         self._count += 1
         self._sampler.note(token)
-        event = Token(token)
+        event = Token(token, drafted=drafted)
         if (count := self.inference.alternatives) is not None:
             logprobs = log_softmax(logits)
             others = likeliest(logprobs, count).tolist() if count else []
-            event = Token(token, float(logprobs[token]), [(n, float(logprobs[n])) for n in others])
+            alternatives = [(other, float(logprobs[other])) for other in others]
+            event = Token(token, float(logprobs[token]), alternatives, drafted)
         self.job.events.put((self.inference, event))

@@ -45,6 +45,11 @@ class Ticket:
     def release(self, size: int) -> None:
         self.memory -= size
 
+    def correct(self, plan: Plan, seconds_left: float, smaller: Plan) -> None:
+        """It was admitted for `plan`, and turns out to need only the `smaller` one."""
+        self.release(plan.memory(seconds_left) - smaller.memory(seconds_left))
+        self.seconds = smaller.seconds
+
     def close(self) -> None:
         self.admission.leave(self)
 

@@ -69,6 +69,7 @@ class Call:
             responder.started(inference, event)
         elif isinstance(event, Token | Finished):
             self._first_token = self._first_token or time.monotonic()
+            responder.answer.draft_tokens_accepted += isinstance(event, Token) and event.drafted
             deltas = responder.take(inference, event)
             if responder.unsubmitted:
                 self._plan.extend(self._job, responder)

@@ -30,11 +30,11 @@ def predictions(
     service: Service, request: Request, tokens: Sequence[int] | int
 ) -> tuple[list[int], Floats]:
     """Tokens, and the logprobs before each. Given a count, the model writes that many at most."""
-    plan = service.planner(request)(request.max_image_tokens)
+    plan, frames = service.decode(request, service.planner(request)(request.max_image_tokens))
     [inference] = plan.owners
     given, limit = ((), tokens) if isinstance(tokens, int) else (tokens, len(tokens))
     job = Job([Predict(inference.prompt, inference.visuals, list(given), limit)])
-    service.engine.submit(job, plan.media.decode())
+    service.engine.submit(job, frames)
     while not isinstance(event := job.events.get()[1], Predicted | RequestError):
         pass
     job.cancel()

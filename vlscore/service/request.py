@@ -80,6 +80,7 @@ class Request:
     pages: Pages = field(default_factory=Pages)
     fps: float | None = None  # None for the plugin's
     named: bool = False  # whether the caller named its questions, so that each may fail alone
+    skip_blank: bool | None = None  # None for the setting's
 
 
 class Logprob(NamedTuple):
@@ -114,6 +115,7 @@ class Answer:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached_tokens: int = 0
+    draft_tokens_accepted: int = 0
     shared_tokens: int = 0  # of the prompt, prefilled for an earlier question
 
 
@@ -155,4 +157,5 @@ class Outcome:
             "prompt_tokens": sum(a.prompt_tokens - a.shared_tokens for a in answers),
             "completion_tokens": sum(a.completion_tokens for a in answers),
             "cached_tokens": sum(a.cached_tokens for a in answers),
+            "draft_tokens_accepted": sum(a.draft_tokens_accepted for a in answers),
         }

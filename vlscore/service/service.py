@@ -13,7 +13,7 @@ from ..engine import machine
 from ..engine.cost_model import CostModel
 from ..engine.engine import Engine
 from ..engine.faults import log
-from ..engine.jobs import Job
+from ..engine.jobs import Frames, Job
 from ..engine.loading.checkpoint import check_folder
 from ..engine.loading.recipes import RECIPES
 from ..engine.model import Model
@@ -22,11 +22,13 @@ from ..engine.warm_up import warm_up
 from ..kernels.precompile import compiling_aside
 from .admission import Admission, Ticket
 from .call import Call, ClientGone
+from .draft_text import draft_text
 from .media import Media
 from .model_files import ModelFiles, find_model
 from .plan import Plan
 from .request import Outcome, Request
 from .settings import MB, Settings
+from .skip_blank import skips_blank, without_blank
 from .tasks.base import Context
 from .text_processor import TextProcessor
 from .workers.pool import Pool
@@ -80,7 +82,8 @@ class Service:
         spare = _spare_memory(settings)
         cache_bytes = min(settings.cache_mb * MB, spare // 3)
         special = SpecialTokens(self.text_processor.stops, self.text_processor.prompts.feature_ids)
-        self.engine = Engine(model, costs, special, cache_bytes, self.threads)
+        speller = self.text_processor if settings.speculation else None
+        self.engine = Engine(model, costs, special, cache_bytes, self.threads, speller)
         self.admission = Admission(settings.max_requests, spare - cache_bytes)
         self.workers = Pool()
         log.info(
@@ -100,10 +103,21 @@ class Service:
     def planner(self, request: Request, reader: FileReader | None = None) -> Callable[[int], Plan]:
         """Read the files' headers, and give the request's plan at any picture budget."""
         text_processor, settings = self.text_processor, self.settings
+        skips_blank(request, text_processor.plugin, settings.skip_blank)  # to refuse it early
         media = Media(request, text_processor.plugin, settings, reader or self.reader())
         return lambda budget: Plan(
             request, Context(text_processor, settings, media.fit(budget)), self.engine
         )
+
+    def decode(self, request: Request, plan: Plan) -> tuple[Plan, Frames]:
+        """The pixels, and the plan for them: `skip_blank` knows its tokens only now."""
+        frames, plugin = plan.media.decode(), self.text_processor.plugin
+        if not skips_blank(request, plugin, self.settings.skip_blank):
+            return plan, frames
+        media, frames = without_blank(plan.media, frames, plugin)
+        return Plan(
+            request, Context(self.text_processor, self.settings, media), self.engine
+        ), frames
 
     def start(
         self,
@@ -118,13 +132,20 @@ class Service:
                 raise ClientGone
 
         deadline = ticket.arrived + request.deadline_ms / 1000
-        reader = self.reader(Terms(ticket.arrived, deadline, ticket.borrow, check_client))
+        terms = Terms(ticket.arrived, deadline, ticket.borrow, check_client)
+        reader = self.reader(terms)
         plan_at = self.planner(request, reader)
         plan, delay = self.admission.admit(ticket, request, plan_at, reader.lost)
         estimate = time.monotonic() - ticket.arrived + delay
-        frames = plan.media.decode()
+        admitted, (plan, frames) = plan, self.decode(request, plan)
+        if plan is not admitted:
+            ticket.correct(admitted, deadline - time.monotonic(), plan)
+            estimate -= admitted.seconds - plan.seconds
+        document = ""
+        if self.engine.speculates:
+            document = draft_text(plan.media, self.workers, self.settings, terms)
         ticket.release(plan.media.worker_bytes())
-        ticket.job = job = Job(list(plan.owners), deadline)
+        ticket.job = job = Job(list(plan.owners), deadline, document)
         if time.monotonic() < deadline:  # or the call ends at once, with nothing written
             self.engine.submit(job, frames)
         return Call(plan, job, ticket.arrived, deadline, estimate, gone)

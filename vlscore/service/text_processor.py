@@ -53,6 +53,12 @@ class TextProcessor:
             return b""
         return self._added.get(token) or self.grammars.tokenizer.decode_bytes([token])
 
+    def plain_piece(self, token: int) -> bytes:
+        return b"" if token in self._added else self.piece(token)
+
+    def first_token(self, text: str) -> int:
+        return self.vocabulary.first_token(text)
+
     def encode(self, text: str) -> list[int]:
         return self.vocabulary.encode(self.vocabulary.escape(text))
 

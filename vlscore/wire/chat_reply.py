@@ -117,4 +117,5 @@ def _usage(answer: Answer) -> dict[str, Any]:
         "completion_tokens": answer.completion_tokens,
         "total_tokens": answer.prompt_tokens + answer.completion_tokens,
         "prompt_tokens_details": {"cached_tokens": answer.cached_tokens},
+        "draft_tokens_accepted": answer.draft_tokens_accepted,
     }

@@ -175,6 +175,7 @@ class Budgets(Fields):
     max_image_tokens: Count | None = Field(None, description="Each picture's budget.")
     min_image_tokens: Count | None = Field(None, description="How far it may shrink to be in time.")
     deadline_ms: Count | None = Field(None, description="Counted from arrival.")
+    skip_blank: bool | None = Field(None, description="Drop blank and repeated cells of pictures.")
 
     def request(
         self, uploads: list[Upload], questions: dict[str, Question], named: bool, settings: Settings
@@ -185,4 +186,5 @@ class Budgets(Fields):
             raise RequestError("invalid_request", message, "min_image_tokens")
         deadline, pages = self.deadline_ms or settings.deadline_ms, Pages.parse(self.pages)
         fps = self.fps if "fps" in self.model_fields_set else None
-        return Request(uploads, questions, most, deadline, self.min_image_tokens, pages, fps, named)
+        budgets = most, deadline, self.min_image_tokens
+        return Request(uploads, questions, *budgets, pages, fps, named, self.skip_blank)

@@ -13,6 +13,7 @@ class Usage(BaseModel):
     prompt_tokens: int
     completion_tokens: int
     cached_tokens: int = Field(description="Prompt tokens whose features or state were cached.")
+    draft_tokens_accepted: int = Field(description="Output tokens that came from a verified draft.")
 
 
 class Size(BaseModel):

@@ -20,4 +20,7 @@ class KVCache(Protocol):
     def fork(self, length: int) -> Self:
         """The first `length` tokens, shared until either side writes."""
 
+    def truncate(self, length: int) -> None:
+        """Forget every token after the first `length`, which must be `usable`."""
+
     def release(self) -> None: ...

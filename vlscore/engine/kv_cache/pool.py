@@ -73,7 +73,6 @@ class PagedKVCache:
                 self.pool.release(shared)
 
     def truncate(self, length: int) -> None:
-        """Forget every token after the first `length`."""
         self.length = self.usable(length)
         while len(self.pages) > pages_for(self.length):
             self.pool.release(self.pages.pop())

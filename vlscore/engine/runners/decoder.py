@@ -27,7 +27,7 @@ class ForwardInput(NamedTuple):
 
 class Decoder(Protocol):
     # Whether inputs share one batch-invariant pass, which changes no KV cache if it fails.
-    batches: bool
+    batches: bool  # such a decoder can also truncate, and so verify drafts
     token_bytes: int  # of KV cache
 
     def new_kv_cache(self) -> KVCache: ...

@@ -46,10 +46,13 @@ class StockKVCache:
         return self.length if self.length <= length else 0
 
     def fork(self, length: int) -> Self:
-        if length != self.length:
-            raise ValueError("this KV cache cannot be truncated")
+        self.truncate(length)
         self.is_shared = True
         return replace(self)
+
+    def truncate(self, length: int) -> None:
+        if length != self.length:
+            raise ValueError("this KV cache cannot be truncated")
 
     def writable(self) -> Any:
         if self.is_shared:

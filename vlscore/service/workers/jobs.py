@@ -6,6 +6,7 @@ from typing import Any
 
 from PIL import Image
 
+from processing.documents import stored_text
 from processing.files import open_file
 from processing.pages import Pages
 from processing.picture import Size
@@ -38,6 +39,10 @@ def words(data: bytes, **page: Any) -> Iterator[Message]:
     yield {"words": page_words(data, **page)}, b""
 
 
+def text(data: bytes, max_pixels: int, **pages: Any) -> Iterator[Message]:
+    yield {"text": stored_text(data, **pages)}, b""
+
+
 def probe_clip(data: bytes, **limits: Any) -> Iterator[Message]:
     from processing.footage import index_clip  # FFmpeg is large, and most services never need it
 
@@ -52,5 +57,5 @@ def render_clip(data: bytes, footage: Any, target: Any, **rest: Any) -> Iterator
 
 
 JOBS: dict[str, Callable[..., Iterator[Message]]] = {
-    job.__name__: job for job in (probe, render, words, probe_clip, render_clip)
+    job.__name__: job for job in (probe, render, words, text, probe_clip, render_clip)
 }

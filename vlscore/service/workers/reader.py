@@ -66,6 +66,10 @@ class FileReader:
         [(found, _)] = self._run("words", upload, number=page)
         return [Word(text, tuple(box), line) for text, box, line in found["words"]]
 
+    def stored_text(self, upload: Upload, pages: list[int], limit: int, reserved: int) -> str:
+        [(found, _)] = self._run("text", upload, reserved, numbers=pages, limit=limit)
+        return str(found["text"])
+
     def _decode(self, upload: Upload, page: int, work: int, size: Size) -> Image.Image:
         [message] = self._run("render", upload, work, targets=[(page, size)], exact=True)
         return _image(message)
