@@ -29,6 +29,7 @@ class Extract(NamedTuple):
     locale: str | None = None
     recheck: bool = False  # whether doubtful fields are asked for again
     default_prompt: bool = False  # whether the caller gave none
+    checked: bool = False  # whether the schema is a preset's, which has `checks`
 
 
 class Classify(NamedTuple):

@@ -9,12 +9,13 @@ from plugins.prompt import Message, text_part
 from processing.errors import Notice, RequestError, quoted
 from processing.pages import too_many_pictures
 
+from ..service.presets import SCHEMAS, Preset
 from ..service.printed import known_locale
 from ..service.request import Classify, Extract, Locate, Question, Request, Upload, upload_part
 from ..service.settings import Settings
 from .fields import Budgets, Count, File, GenerationFields, Text, from_json_text, upload
 
-_TASKS = ("schema_", "labels", "locate")
+_TASKS = ("schema_", "preset", "labels", "locate")
 _DEFAULT_PROMPTS = {
     Extract: "Extract the information from this image.",
     Classify: "Which label fits this image best?",
@@ -49,6 +50,10 @@ def _questions(value: Any, info: ValidationInfo) -> Any:
 def _joined(value: Any) -> Any:
     is_texts = isinstance(value, list) and all(isinstance(item, str) for item in value)
     return ", ".join(value) if is_texts else value
+
+
+def _name(value: Any) -> Any:
+    return (value.strip().lower() or None) if isinstance(value, str) else value
 
 
 def _locale(name: str) -> str | None:
@@ -91,6 +96,9 @@ class Asking(GenerationFields):
     schema_: Annotated[Any, BeforeValidator(from_json_text), WithJsonSchema({"type": "object"})] = (
         Field(None, alias="schema", description="A JSON Schema for `data`.")
     )
+    preset: Annotated[Preset | None, BeforeValidator(_name)] = Field(
+        None, description="A ready schema, with `checks`."
+    )
     show_schema: bool = True
     recheck: bool = Field(True, description="Ask again, plainly, for a schema's doubtful fields.")
     locale: Annotated[str, Field(max_length=40), AfterValidator(_locale)] | None = Field(
@@ -104,7 +112,10 @@ class Asking(GenerationFields):
 
     def task(self, settings: Settings) -> Extract | Classify | Locate | None:
         if sum(getattr(self, name) is not None for name in _TASKS) > 1:
-            message = "Give one of `schema`, `labels` and `locate`. For several, use `questions`."
+            message = (
+                "Give one of `schema`, `preset`, `labels` and `locate`. "
+                "For several, use `questions`."
+            )
             raise RequestError("invalid_request", message)
         if self.labels is not None:
             return Classify(_checked(self.labels, settings), self.multi_label)
@@ -114,20 +125,21 @@ class Asking(GenerationFields):
                     "invalid_request", "`locate` is empty. Say what to find.", "locate"
                 )
             return Locate(self.locate)
-        if self.schema_ is None:
+        if (schema := SCHEMAS[self.preset] if self.preset else self.schema_) is None:
             return None
-        if not isinstance(self.schema_, dict):
+        if not isinstance(schema, dict):
             fenced = str(self.schema_).lstrip("\ufeff \t\r\n").startswith("```")
             cure = " Remove the Markdown fence around it." if fenced else ""
             message = f"`schema` should be a JSON Schema object.{cure}"
             raise RequestError("invalid_schema", message, "schema")
         return Extract(
-            self.schema_,
+            schema,
             self.show_schema,
             as_printed=True,
             locale=self.locale,
             recheck=self.recheck and self.show_schema,
             default_prompt=not (self.prompt or "").strip(),
+            checked=bool(self.preset),
         )
 
     def question(self, uploads: list[Upload], settings: Settings) -> Question:

@@ -45,6 +45,19 @@ class Found(BaseModel):
     box: list[int] = Field(description="Left, top, right and bottom, in the picture as sent.")
 
 
+class Source(BaseModel):
+    file: int
+    page: int
+    box: list[int] = Field(description="Left, top, right and bottom, in the page's points.")
+    text: str = Field(description="The value as it is printed.")
+
+
+class Check(BaseModel):
+    name: str
+    passed: bool
+    message: str
+
+
 class Error(BaseModel):
     code: Code
     message: str
@@ -66,6 +79,10 @@ class Reply(BaseModel):
     data: Any = None
     confidence: dict[str, float] | None = None
     min_confidence: float | None = None
+    sources: dict[str, Source] | None = Field(
+        None, description="By JSON pointer, for each value that a PDF's visible text holds."
+    )
+    checks: list[Check] | None = None
     probabilities: dict[str, float] | None = None
     label_mass: float | None = Field(
         None, description="The probability of all labels together. If it is low, none fits."

@@ -10,15 +10,22 @@ up to three rounds on one prefix:
 
 import json
 from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
 
+from processing.documents import is_pdf
 from processing.errors import Notice, RequestError
+from processing.picture import Picture
 
 from ...engine.jobs import Finished, Generate, Inference, Token
+from ..checks import run_checks
 from ..confidence import Leaf, scored_leaves
 from ..draft import Draft
+from ..page_text import PageText
 from ..request import Delta, Extract, Logprob, Question
 from ..schema_dialects import is_example
 from ..schemas import Schema
+from ..sources import Page, find_sources
 from .base import Context, instructed
 from .generate import Generation, may_break_lines, refusal
 
@@ -28,6 +35,8 @@ _EXAMPLE = (
     "looks like an example of the answer, and constrains nothing. Write it as a JSON Schema: "
     '{"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}'
 )
+# A request's questions share its pictures, and so read each page once.
+_TEXTS: WeakKeyDictionary[Picture, PageText | Notice] = WeakKeyDictionary()
 
 
 class Extraction(Generation):
@@ -149,8 +158,38 @@ class Extraction(Generation):
             "data": draft.data,
             "confidence": scores,
             "min_confidence": min(scores.values()),
+            **self._evidence(draft.data),
         }
 
     def _give_no_data(self, fault: str) -> None:
         self.answer.fields = {"data": None, "confidence": {}, "min_confidence": None}
+        self.answer.fields |= self._evidence(None)
         self.answer.notices.append(Notice("no_data", f"There is no `data`: the answer {fault}."))
+
+    def _evidence(self, data: Any) -> dict[str, Any]:
+        """What speaks for or against the values, besides the model's own confidence."""
+        if not self._task.as_printed:  # a chat's reply has no place for it
+            return {}
+        pages = {} if data is None else self._pages()
+        fields: dict[str, Any] = {"sources": find_sources(data, pages, self._task.locale)}
+        if self._task.checked:
+            fields["checks"] = [check.as_json() for check in run_checks(data)] if data else []
+        return fields
+
+    def _pages(self) -> dict[Page, PageText]:
+        """Read only once the answer is whole, so that a page that fails costs just its sources."""
+        media, pages = self._context.media, {}
+        for file, picture, _ in media.pictures():
+            if not is_pdf((upload := media.uploads[file]).data):
+                continue
+            if picture not in _TEXTS:
+                try:
+                    _TEXTS[picture] = PageText(media.reader.letters(upload, picture.page))
+                except RequestError as error:
+                    message = f"`sources` stops before page {picture.page}. {error.message}"
+                    _TEXTS[picture] = Notice("sources_incomplete", message)
+            if isinstance(text := _TEXTS[picture], Notice):
+                self.answer.notices.append(text)
+                break
+            pages[Page(file, picture.page)] = text
+        return pages

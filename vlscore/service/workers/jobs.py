@@ -10,7 +10,7 @@ from processing.documents import stored_text
 from processing.files import open_file
 from processing.pages import Pages
 from processing.picture import Size
-from processing.words import page_words
+from processing.words import page_letters, page_words
 
 from .channel import Message
 
@@ -43,6 +43,10 @@ def text(data: bytes, max_pixels: int, **pages: Any) -> Iterator[Message]:
     yield {"text": stored_text(data, **pages)}, b""
 
 
+def letters(data: bytes, **page: Any) -> Iterator[Message]:
+    yield {"letters": page_letters(data, **page)}, b""
+
+
 def probe_clip(data: bytes, **limits: Any) -> Iterator[Message]:
     from processing.footage import index_clip  # FFmpeg is large, and most services never need it
 
@@ -57,5 +61,5 @@ def render_clip(data: bytes, footage: Any, target: Any, **rest: Any) -> Iterator
 
 
 JOBS: dict[str, Callable[..., Iterator[Message]]] = {
-    job.__name__: job for job in (probe, render, words, text, probe_clip, render_clip)
+    job.__name__: job for job in (probe, render, words, letters, text, probe_clip, render_clip)
 }

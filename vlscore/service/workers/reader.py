@@ -11,7 +11,7 @@ from processing.footage import Footage
 from processing.pages import Pages
 from processing.picture import Picture, Size
 from processing.video import Clip, FrameRule, sample_frames
-from processing.words import Word
+from processing.words import Letter, Word
 
 from ..request import Upload
 from ..settings import Settings
@@ -69,6 +69,11 @@ class FileReader:
     def stored_text(self, upload: Upload, pages: list[int], limit: int, reserved: int) -> str:
         [(found, _)] = self._run("text", upload, reserved, numbers=pages, limit=limit)
         return str(found["text"])
+
+    def letters(self, upload: Upload, page: int) -> list[Letter]:
+        """The readable letters of a PDF's page, a scan's OCR layer included."""
+        [(found, _)] = self._run("letters", upload, number=page)
+        return [Letter(text, tuple(box), word) for text, box, word in found["letters"]]
 
     def _decode(self, upload: Upload, page: int, work: int, size: Size) -> Image.Image:
         [message] = self._run("render", upload, work, targets=[(page, size)], exact=True)
