@@ -42,6 +42,10 @@ class Ticket:
         """Have `size` bytes on loan from now on, or raise a refusal."""
         self.admission.lend(self, size)
 
+    def reserve(self, size: int) -> None:
+        """Hold `size` more bytes, or raise a refusal."""
+        self.admission.reserve(self, size)
+
     def release(self, size: int) -> None:
         self.memory -= size
 
@@ -76,7 +80,7 @@ class Admission:
         with self._lock:
             if len(self._tickets) >= self._max_requests:
                 raise _overloaded(f"is already serving {self._max_requests} requests")
-            self._reserve(ticket, _BODY_COPIES * body_bytes)
+            self.reserve(ticket, _BODY_COPIES * body_bytes)
             self._tickets.add(ticket)
         return ticket
 
@@ -119,7 +123,7 @@ class Admission:
             queued = queue_seconds(plan.seconds, self._backlogs())
             if delay > (_PREFILL_SHARE * left if queued else left):
                 raise _overloaded("has too much work queued to answer by the deadline")
-            self._reserve(ticket, plan.memory(left))
+            self.reserve(ticket, plan.memory(left))
             ticket.seconds = plan.seconds
         if plan.media.tokens < full.media.tokens:
             message = (
@@ -142,12 +146,13 @@ class Admission:
     def _free(self) -> int:
         return self._memory - sum(ticket.memory + ticket.borrowed for ticket in self._tickets)
 
-    def _reserve(self, ticket: Ticket, more: int) -> None:
-        if (need := ticket.memory + more) > self._memory:
-            raise self._too_large(need)
-        if more > self._free():
-            raise _overloaded("has no memory free for this request")
-        ticket.memory = need
+    def reserve(self, ticket: Ticket, more: int) -> None:
+        with self._lock:
+            if (need := ticket.memory + more) > self._memory:
+                raise self._too_large(need)
+            if more > self._free():
+                raise _overloaded("has no memory free for this request")
+            ticket.memory = need
 
     def _too_large(self, need: int) -> RequestError:
         message = (

@@ -14,6 +14,7 @@ class Upload(NamedTuple):
     param: str  # what errors call it
     is_video: bool = False
     budget: int | None = None  # a lower limit on tokens than the request's
+    url: str | None = None  # in place of `data`, until it is fetched; it may hold a SAS
 
 
 def upload_part(index: int) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from ..engine.prefill import SpecialTokens
 from ..engine.warm_up import warm_up
 from ..kernels.precompile import compiling_aside
 from .admission import Admission, Ticket
+from .blobs import Blobs
 from .call import Call, ClientGone
 from .draft_text import draft_text
 from .media import Media
@@ -74,6 +75,7 @@ class Service:
         began, self.settings = time.monotonic(), settings
         self.files = find_model(settings)
         self.name, self.threads = self.files.name, settings.threads or machine.usable_cores()
+        self.blobs = Blobs(settings)
         machine.tune_allocator()
         # On a thread of its own, so that the caller's thread count is left alone.
         with ThreadPoolExecutor(1) as loader:
@@ -131,6 +133,7 @@ class Service:
             if gone():
                 raise ClientGone
 
+        request = self.blobs.fetch(request, ticket, gone)
         deadline = ticket.arrived + request.deadline_ms / 1000
         terms = Terms(ticket.arrived, deadline, ticket.borrow, check_client)
         reader = self.reader(terms)

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from processing.encoding import decode_file
+from processing.encoding import decode_file, url_in
 from processing.errors import RequestError, quoted
 from processing.pages import Pages
 
@@ -71,7 +71,9 @@ Real = Annotated[float, BeforeValidator(_number)]
 Count = Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(_number)]
 Text = Annotated[str, BeforeValidator(_text)]
 # Checked by `upload`, which knows what to call it.
-File = Annotated[Any, WithJsonSchema({"type": "string", "description": "Base64, or a data URI."})]
+File = Annotated[
+    Any, WithJsonSchema({"type": "string", "description": "Base64, a data URI or a blob's URL."})
+]
 
 
 class _Unknown(ValueError):
@@ -138,6 +140,8 @@ def _in_our_words(error: ValidationError) -> RequestError:
 def upload(value: Any, param: str, is_video: bool = False) -> Upload:
     if isinstance(value, dict):  # Power Automate's {"$content-type": ..., "$content": ...}
         value = {key.lower(): item for key, item in value.items()}.get("$content", value.get("url"))
+    if isinstance(value, str) and (url := url_in(value)):
+        return Upload(b"", param, is_video, url=url)
     if isinstance(value, str):
         value = decode_file(value, param, "invalid_video" if is_video else "invalid_image")
     if not isinstance(value, bytes):
