@@ -153,12 +153,17 @@ def _table(runs: dict[str, Measurement]) -> Table:
     return table
 
 
-def _is_close(precision: str, runs: dict[str, Measurement], max_kl: float) -> bool:
-    drift = Drift.between(runs["float32"].logprobs, runs[precision].logprobs)
+def _drift(reference: Measurement, other: Measurement, which: str) -> Drift:
+    drift = Drift.between(reference.logprobs, other.logprobs)
     print(
         f"Over {drift.tokens} tokens: mean KL {drift.mean_kl:.5f}, "
-        f"same top token {drift.same_top:.1%}, at {precision}"
+        f"same top token {drift.same_top:.1%}, {which}"
     )
+    return drift
+
+
+def _is_close(precision: str, runs: dict[str, Measurement], max_kl: float) -> bool:
+    drift = _drift(runs["float32"], runs[precision], f"at {precision}")
     differs = drift.tokens >= 50 and drift.same_top < _LEAST_SAME_TOP  # too few tell nothing
     return drift.mean_kl <= max_kl and not differs
 
@@ -172,6 +177,7 @@ def run(trial: Trial, given: dict[str, Any], path: Path | None, max_kl: float | 
         print(f"PROBLEM: {problem}", flush=True)
     settings = _settings(deployment, given)
     asked: str = "int8" if settings.precision == "float32" else settings.precision
+    as_given, settings = settings, settings.model_copy(update={"skip_blank": False})
     runs, advised = {asked: _measure_apart(trial, settings, asked)}, asked
     if max_kl is not None or settings.precision == "float32":
         runs["float32"] = _measure_apart(trial, settings, "float32", runs[asked].answers)
@@ -179,6 +185,9 @@ def run(trial: Trial, given: dict[str, Any], path: Path | None, max_kl: float | 
         advised = list(RECIPES)[list(RECIPES).index(advised) + 1]
         if advised not in runs:
             runs[advised] = _measure_apart(trial, settings, advised, runs[asked].answers)
+    if as_given.skip_blank:
+        runs["skip_blank"] = _measure_apart(trial, as_given, asked, runs[asked].answers)
+        _drift(runs[asked], runs["skip_blank"], f"with skip_blank, against {asked} without it")
     Console(markup=False).print(_table(runs))
     print(f"First answer: {runs[asked].first_text!r}")
 
