@@ -22,6 +22,8 @@ PROMPT = "Describe this image."
 
 def vlscore(cold: bool = False, commit: str | None = None, **settings: object) -> Server:
     """This checkout, or a `commit`. A `cold` one compiles its kernels, as a container does."""
+    if commit != RELEASE:  # random weights repeat themselves, which would flatter drafts
+        settings = {"speculation": False} | settings
     variables = {f"VLSCORE_{name.upper()}": str(value) for name, value in settings.items()}
     if cold:
         variables["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="kernels-", dir=WORK)

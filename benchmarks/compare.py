@@ -21,6 +21,7 @@ from .clients import RELEASE, chat, memory, timed, vlscore
 
 OURS = "vlscore"
 PHOTO, PAGE, DECODE = MEASURES = "first token, photo", "first token, page", "decode"
+WHOLE_PAGE = "a page, and 800 tokens"
 DECODED_TOKENS = 48
 OUT_OF_REACH = 2.5  # a peer that takes so many times our time to a first token is timed only once
 
@@ -29,7 +30,7 @@ class Contender(NamedTuple):
     start: Callable[[], Server]
     options: dict[str, Any]  # its own words for "exactly as many tokens as are asked for"
     route: str = "/score"
-    measures: tuple[str, ...] = MEASURES
+    measures: tuple[str, ...] = (*MEASURES, WHOLE_PAGE)
 
 
 def _llama_cpp(kind: str) -> Contender:
@@ -44,14 +45,13 @@ def _openvino() -> Server:
     return Server(WORK, command, **openvino_peer.ENVIRONMENT)
 
 
-def _vlscore(measures: tuple[str, ...] = MEASURES, **options: Any) -> Contender:
-    start = partial(vlscore, cache_mb=0, **options)
-    return Contender(start, {"stop_on_repetition": False}, measures=measures)
+def _vlscore(**options: Any) -> Contender:
+    return Contender(partial(vlscore, cache_mb=0, **options), {"stop_on_repetition": False})
 
 
 CONTENDERS = {
     OURS: _vlscore(cold=True),
-    "vlscore int4": _vlscore((DECODE,), precision="int4"),
+    "vlscore int4": _vlscore(precision="int4")._replace(measures=(DECODE,)),
     "vlscore w8a16": _vlscore(precision="w8a16"),
     RELEASE: _vlscore(commit=RELEASE),
     "OpenVINO int8": Contender(_openvino, {}),
@@ -70,6 +70,8 @@ def seconds(name: str, server: Server, measure: str, seed: int) -> tuple[float, 
         assert reply["usage"]["completion_tokens"] == tokens, reply
         return spent, reply["usage"]["prompt_tokens"]
 
+    if measure == WHOLE_PAGE:
+        return ask(page(seed), 800)
     if measure != DECODE:
         return ask((photo if measure == PHOTO else page)(seed), 1)
     (first, _), (whole, length) = ask(None, 1), ask(None, DECODED_TOKENS + 1)
@@ -146,14 +148,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--beside", nargs="+", choices=list(CONTENDERS)[1:], default=USUAL[1:])
-    parser.add_argument("--decode-only", action="store_true")
+    parser.add_argument("--only", choices=[*MEASURES, WHOLE_PAGE], metavar="MEASURE")
     parser.add_argument("--plot", default=str(WORK / "performance.png"))
     arguments = parser.parse_args()
     measured = run(
         [OURS, *arguments.beside],
         arguments.rounds,
-        (DECODE,) if arguments.decode_only else MEASURES,
+        (arguments.only,) if arguments.only else MEASURES,
     )
     print(json.dumps(measured, indent=1))
-    if not arguments.decode_only:
+    if not arguments.only:
         plot(measured, [OURS, *arguments.beside], arguments.plot)
