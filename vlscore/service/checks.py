@@ -3,7 +3,7 @@
 A model can be sure of a wrong amount, so this is evidence of another kind than confidence.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ _CENT = Decimal("0.01")
 _CASH_ROUNDING = Decimal("0.05")
 _OLDEST_YEAR = 1990
 _LONGEST_TERM = timedelta(366)
-_CHARGES = ("shipping", "tip")
+_CHANGES = ("discount", "shipping", "tip")
+_HIGHEST_TAX = Decimal("0.3")  # as a share of a price that includes it
 _MOST_NAMED = 5  # lines, in one message
 
 Data = Mapping[str, Any]
@@ -30,8 +31,13 @@ class Check(NamedTuple):
 
 def run_checks(data: Data) -> list[Check]:
     """A check whose values the answer lacks is left out."""
-    rules = _has_total, _line_amounts, _lines_add_up, _total_adds_up, _date, _due_date
-    return [check for rule in rules for check in rule(data)]
+    return [check for rule in _RULES.values() for check in rule(data)]
+
+
+def suspects(name: str, data: Data) -> list[str]:
+    """The pointers of the values that a check is about, which a reply does not list."""
+    checks = _RULES[name](data) if name in _RULES else ()
+    return [pointer for check in checks for pointer in check.pointers]
 
 
 def _amount(holder: Data, key: str) -> Decimal | None:
@@ -51,12 +57,15 @@ def _has_total(data: Data) -> Iterator[Check]:
 
 def _line_amounts(data: Data) -> Iterator[Check]:
     keys, fits = ("quantity", "unit_price", "amount"), {}
-    for number, line in enumerate(data["line_items"]):
+    tax, total = _amount(data, "tax"), _amount(data, "total")
+    with_tax = total / (total - tax) if tax and total and total != tax else 1
+    for number, line in enumerate(data.get("line_items", ())):
         quantity, price, amount = (_amount(line, key) for key in keys)
         if quantity is not None and price is not None and amount is not None:
             # The printed price may have been rounded, and a refund's sign may stand on one side.
             slack = _CENT * max(1, abs(quantity) / 2)
-            fits[number] = abs(abs(quantity * price) - abs(amount)) <= slack
+            products = quantity * price, quantity * price * with_tax
+            fits[number] = any(abs(abs(each) - abs(amount)) <= slack for each in products)
     if wrong := [number for number, fit in fits.items() if not fit]:
         named = ", ".join(str(number + 1) for number in wrong[:_MOST_NAMED])
         named += f" and {len(wrong) - _MOST_NAMED} more" if len(wrong) > _MOST_NAMED else ""
@@ -68,16 +77,21 @@ def _line_amounts(data: Data) -> Iterator[Check]:
 
 
 def _lines(data: Data) -> dict[str, Decimal]:
-    amounts = enumerate(_amount(line, "amount") for line in data["line_items"])
+    amounts = enumerate(_amount(line, "amount") for line in data.get("line_items", ()))
     return {f"/line_items/{n}/amount": amount for n, amount in amounts if amount is not None}
 
 
-def _adjusted(amount: Decimal, data: Data) -> set[Decimal]:
-    """With or without each charge and the discount, which may be among the lines already."""
-    sums = {amount}
-    changes = [_amount(data, key) or 0 for key in _CHARGES] + [-abs(_amount(data, "discount") or 0)]
-    for change in changes:
-        sums |= {each + change for each in sums}
+def _changes(data: Data) -> dict[str, Decimal]:
+    """The charges, and the discount with its minus, whichever sign it was printed with."""
+    given = {key: amount for key in _CHANGES if (amount := _amount(data, key))}
+    return {key: -abs(amount) if key == "discount" else amount for key, amount in given.items()}
+
+
+def _subsets(amounts: Iterable[Decimal]) -> set[Decimal]:
+    """The sum of each choice of them, that of none included."""
+    sums = {Decimal()}
+    for amount in amounts:
+        sums |= {each + amount for each in sums}
     return sums
 
 
@@ -85,11 +99,10 @@ def _lines_add_up(data: Data) -> Iterator[Check]:
     lines, subtotal = _lines(data), _amount(data, "subtotal")
     if not lines or subtotal is None:
         return
-    added, tax = sum(lines.values(), Decimal()), _amount(data, "tax") or 0
-    slack = _CENT * max(1, Decimal(len(lines)) / 2)
-    # Lines may be priced with their tax, above a subtotal that is without it.
-    gaps = (each - net for each in _adjusted(added, data) for net in (subtotal, subtotal + tax))
-    passed = any(abs(gap) <= slack for gap in gaps)
+    added, slack = sum(lines.values(), Decimal()), _CENT * max(1, Decimal(len(lines)) / 2)
+    # A subtotal may come after the changes, and be without a tax that the lines' prices include.
+    gaps = _subsets([*_changes(data).values(), -(_amount(data, "tax") or Decimal())])
+    passed = any(abs(added + gap - subtotal) <= slack for gap in gaps)
     message = f"The lines add up to {_shown(added)}, and the subtotal is {_shown(subtotal)}."
     yield Check("lines_add_up", passed, message, ["/subtotal", *lines])
 
@@ -98,20 +111,21 @@ def _total_adds_up(data: Data) -> Iterator[Check]:
     lines, subtotal, total = _lines(data), _amount(data, "subtotal"), _amount(data, "total")
     if total is None or (subtotal is None and not lines):
         return
-    base = sum(lines.values(), Decimal()) if subtotal is None else subtotal
-    tax = _amount(data, "tax") or Decimal()
-    expected = base + tax + sum(_amount(data, key) or 0 for key in _CHARGES)
-    expected -= abs(_amount(data, "discount") or 0)
+    added = sum(lines.values(), Decimal())
+    base, terms = added if subtotal is None else subtotal, _changes(data)
+    included = [term for term in terms.values() if term in lines.values() or added + term == base]
+    if tax := _amount(data, "tax"):
+        terms["tax"] = tax
+        included += [tax] if abs(tax) < abs(total) * _HIGHEST_TAX else []
+    expected = sum(terms.values(), base)
     slack = _CASH_ROUNDING if _shown(total)[-1] in "05" else _CENT
-    # Prices may include the tax, which is then only a part of the total.
-    taxes = (tax, 0) if abs(tax) < abs(total) / 3 else (tax,)
-    passed = any(abs(each + t - total) <= slack for each in _adjusted(base, data) for t in taxes)
-    terms = [key for key in ("subtotal", "discount", *_CHARGES, "tax") if data.get(key) is not None]
-    named = ", ".join(terms if subtotal is not None else ["lines", *terms])
+    passed = any(abs(expected - twice - total) <= slack for twice in _subsets(included))
+    named = ", ".join(["lines" if subtotal is None else "subtotal", *terms])
     message = f"The sum ({named}) is {_shown(expected)}, and the total is {_shown(total)}."
     if passed and abs(expected - total) > slack:
-        message += " The difference is already included in the prices."
-    pointers = [f"/{key}" for key in ("total", *terms)] + list(lines if subtotal is None else ())
+        message += " The difference is an amount that the prices already include."
+    pointers = [f"/{key}" for key in ("total", *terms)]
+    pointers += list(lines) if subtotal is None else ["/subtotal"]
     yield Check("total_adds_up", passed, message, pointers)
 
 
@@ -133,3 +147,13 @@ def _due_date(data: Data) -> Iterator[Check]:
         message = f"The due date is {abs(term.days):,} days {side} the date."
         passed = timedelta() <= term <= _LONGEST_TERM
         yield Check("due_date", passed, message, ["/due_date", "/date"])
+
+
+_RULES = {
+    "has_total": _has_total,
+    "line_amounts": _line_amounts,
+    "lines_add_up": _lines_add_up,
+    "total_adds_up": _total_adds_up,
+    "date": _date,
+    "due_date": _due_date,
+}

@@ -91,11 +91,12 @@ class PageText:
 
     def find_text(self, text: str) -> Iterator[Match]:
         """As whole words, in any letter case and with any spacing, on one line or wrapped."""
-        wanted = "".join(_SIGNIFICANT.findall(plain(text)))
+        text = plain(text)
+        wanted = "".join(_SIGNIFICANT.findall(text))
         tried: set[tuple[Cell, int]] = set()
         for cell, start in self._starts.get(wanted[:1], ()):
             if pieces := self._follow(cell, start, wanted, tried):
-                yield Match(pieces)
+                yield Match(tuple(_with_marks(piece, text) for piece in pieces))
 
     def label(self, match: Match) -> str:
         """The words that lead up to a value: in its cell, to its left, or else above it."""
@@ -174,6 +175,16 @@ def _is_next(one: Box, other: Box) -> bool:
     size = max(box[axis + 2] - box[axis] for box in (one, other) for axis in (0, 1))
     across, down = (max(one[i], other[i]) - min(one[i + 2], other[i + 2]) for i in (0, 1))
     return max(across, down) < _WIDEST_SPACE * size and min(across, down) < -size / 2
+
+
+def _with_marks(piece: Piece, text: str) -> Piece:
+    """With the punctuation at its ends that `text` has too, as in "#42" and "B.V."."""
+    cell, start, stop = piece.cell, piece.span.start, piece.span.stop
+    while start and cell.text[start - 1] != " " and cell.text[start - 1 : start + 2] in text:
+        start -= 1
+    while cell.text[stop : stop + 1].strip() and cell.text[max(0, stop - 2) : stop + 1] in text:
+        stop += 1
+    return Piece(cell, range(start, stop))
 
 
 def _figures(text: str, locale: str | None) -> Iterator[tuple[range, date | Decimal]]:

@@ -15,7 +15,6 @@ def _field(kind: str, description: str = "", **more: str) -> dict[str, Any]:
 
 
 _DATE, _AMOUNT = _field("string", format="date"), _field("number")
-_CURRENCY = _field("string", "such as EUR")
 _LINES = {
     "type": "array",
     "items": _object(
@@ -23,29 +22,30 @@ _LINES = {
     ),
 }
 
+# The lines come last, so that the totals are read off the page and not summed from misread lines.
 SCHEMAS: dict[str, dict[str, Any]] = {
     "invoice": _object(
         vendor=_field("string", "the company that issued the invoice"),
         invoice_number=_field("string"),
         date=_DATE,
         due_date=_DATE,
-        currency=_CURRENCY,
-        line_items=_LINES,
+        currency=_field("string"),
         subtotal=_AMOUNT,
         discount=_AMOUNT,
         shipping=_AMOUNT,
         tax=_AMOUNT,
         total=_AMOUNT,
+        line_items=_LINES,
     ),
     "receipt": _object(
         vendor=_field("string", "the name of the shop or company"),
         date=_DATE,
-        currency=_CURRENCY,
-        line_items=_LINES,
+        currency=_field("string"),
         subtotal=_AMOUNT,
         discount=_AMOUNT,
         tip=_AMOUNT,
         tax=_AMOUNT,
         total=_AMOUNT,
+        line_items=_LINES,
     ),
 }

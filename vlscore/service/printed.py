@@ -49,6 +49,11 @@ _WHOLE = regex.compile(r"\d*|[1-9]\d{0,2}([.,' ])(?:\d{2,3}\1)*\d{3}")  # India 
 _NUMBER = regex.compile(
     r"[1-9]\d{0,2}(?: \d{3})++(?:[.,]\d++)?(?![.,']?\d)|(?:(?<![\w.])\.)?\d++(?:[.,']\d++)*+"
 )
+# Not `k` or `m`, which may be thousands and millions.
+_UNIT = regex.compile(
+    r"(?i)(?<=\d) ?(?:x|kg|g|lbs?|oz|l|ml|km|h|hrs?|hours?|days?|nights?|months?|ea|each|pcs?"
+    r"|pieces?|units?|st|stk|stück|std)\.?$|^x ?(?=\d)"
+)
 _UNSPACED = regex.compile(r"\S+")
 _BEFORE_A_NUMBER = regex.compile(
     r"(?r)(?<![\p{Latin}\d]|\d[-/:])(?<open>\()?"
@@ -91,6 +96,11 @@ def amounts(text: str, locale: str | None = None) -> list[Decimal]:
         return [readings[point]]
     # Few prices have three decimals, so thousands are the likelier reading.
     return sorted(set(readings.values()), key=abs, reverse=True)
+
+
+def without_unit(text: str) -> str:
+    """The number of a quantity such as `1.5 kg` or `2 x`."""
+    return str(_UNIT.sub("", text)) if len(text) <= _LONGEST else text
 
 
 def dates(text: str, locale: str | None = None) -> list[date]:
