@@ -74,6 +74,11 @@ class Admission:
     def count(self) -> int:
         return len(self._tickets)
 
+    @property
+    def queue(self) -> list[float]:
+        """The predicted seconds of each prefill that is waiting or under way."""
+        return [backlog.seconds for backlog in self._backlogs() if backlog.seconds]
+
     def enter(self, body_bytes: int = 0) -> Ticket:
         """Before the body is read: a refusal then costs no memory, and holds no thread."""
         ticket = Ticket(self, time.monotonic(), 0)

@@ -13,7 +13,7 @@ from processing.errors import Notice, quoted
 from .confidence import Leaf, Path, probability
 from .loop_breaker import is_loop
 from .plain_question import plain_question, stated_value
-from .printed import amounts, dates, plain
+from .printed import amounts, dates, plain, without_unit
 from .request import Extract, Logprob
 from .schemas import Schema
 
@@ -109,6 +109,16 @@ class Draft:
                 field.score, field.looped = before[1:]
                 self._set(field, before[0])
 
+    def drop_unread(self) -> None:
+        """Null in place of each unread value, for a schema that allows null throughout."""
+        for field in self.unread:
+            message = (
+                f"{quoted(field.leaf.pointer, 200)} was read as {quoted(field.leaf.spelling)}, "
+                "which does not fit the schema, and was left empty."
+            )
+            field.score = 0.0
+            self._set(field, Reading(None, Notice("value_dropped", message)))
+
     def completed_by(self, strict: Self) -> Self:
         """With unread values taken from a draft that needed no converting, or else that draft."""
         for field in self.unread:
@@ -189,7 +199,7 @@ class Draft:
         return _first(readings, "ambiguous_date", leaf, text) if readings else None
 
     def _amount(self, leaf: Leaf, text: str) -> Reading | None:
-        readings = amounts(text, self._locale)
+        readings = amounts(without_unit(text), self._locale)
         if len(readings) > 1:  # as JSON would have it: 1.234 is a fraction, and 1,234 is not
             thousands, fraction = readings
             readings = [fraction, thousands] if re.search(r"\.\d", text) else [thousands]

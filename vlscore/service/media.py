@@ -12,6 +12,7 @@ from processing.picture import Picture
 from processing.video import Clip
 
 from ..engine.jobs import Frames, Visual
+from .page_text import PageText
 from .request import ClipRow, PictureRow, Request, Upload
 from .settings import Settings
 from .workers.reader import FileReader
@@ -74,7 +75,8 @@ class Media:
                 )
                 notices = [Notice("image_budget_exceeded", message)]
             visuals.append(Visual(layout, hashlib.sha256(digest + repr(layout).encode()).digest()))
-        return Fitted(self.items, visuals, [*self.notices, *notices], self._uploads, self._reader)
+        notices = [*self.notices, *notices]
+        return Fitted(self.items, visuals, notices, self._uploads, self._reader, {})
 
 
 class Fitted(NamedTuple):
@@ -83,6 +85,7 @@ class Fitted(NamedTuple):
     notices: list[Notice]
     uploads: list[Upload]
     reader: FileReader
+    texts: dict[Picture, PageText | Notice]  # of the pages that a question has read for `sources`
 
     @property
     def tokens(self) -> int:

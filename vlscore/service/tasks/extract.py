@@ -11,11 +11,9 @@ up to three rounds on one prefix:
 import json
 from dataclasses import replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from processing.documents import is_pdf
 from processing.errors import Notice, RequestError
-from processing.picture import Picture
 
 from ...engine.jobs import Finished, Generate, Inference, Token
 from ..checks import run_checks
@@ -35,8 +33,6 @@ _EXAMPLE = (
     "looks like an example of the answer, and constrains nothing. Write it as a JSON Schema: "
     '{"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}'
 )
-# A request's questions share its pictures, and so read each page once.
-_TEXTS: WeakKeyDictionary[Picture, PageText | Notice] = WeakKeyDictionary()
 
 
 class Extraction(Generation):
@@ -129,6 +125,8 @@ class Extraction(Generation):
             self._after_rechecks(draft)
 
     def _after_rechecks(self, draft: Draft) -> None:
+        if self._task.checked:  # one stray value is not worth writing every line again
+            draft.drop_unread()
         if not draft.unread:
             return self._settle(draft)
         task = self._task._replace(as_printed=False, recheck=False)
@@ -182,13 +180,13 @@ class Extraction(Generation):
         for file, picture, _ in media.pictures():
             if not is_pdf((upload := media.uploads[file]).data):
                 continue
-            if picture not in _TEXTS:
+            if picture not in media.texts:
                 try:
-                    _TEXTS[picture] = PageText(media.reader.letters(upload, picture.page))
+                    media.texts[picture] = PageText(media.reader.letters(upload, picture.page))
                 except RequestError as error:
                     message = f"`sources` stops before page {picture.page}. {error.message}"
-                    _TEXTS[picture] = Notice("sources_incomplete", message)
-            if isinstance(text := _TEXTS[picture], Notice):
+                    media.texts[picture] = Notice("sources_incomplete", message)
+            if isinstance(text := media.texts[picture], Notice):
                 self.answer.notices.append(text)
                 break
             pages[Page(file, picture.page)] = text
