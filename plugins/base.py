@@ -22,6 +22,7 @@ from processing.video import Clip, FrameRule
 from .boxes import BoxFormat
 from .decoder_spec import DecoderNames, DecoderSpec
 from .markup import Markers, ToolFormat
+from .transcription import Transcription
 
 Ids = NDArray[np.int64]
 
@@ -109,6 +110,8 @@ class Plugin(ABC):
     thinking: ClassVar[Markers | None] = None
     tools: ClassVar[ToolFormat] = ToolFormat()
     boxes: ClassVar[BoxFormat | None] = None
+    transcription: ClassVar[Transcription] = Transcription()  # for `convert`
+    writes_special_tokens: ClassVar[bool] = False  # as markup, without which its text is wrong
 
     def __init__(self, source: Source) -> None:
         self.config = self.load_config(source)
@@ -118,6 +121,11 @@ class Plugin(ABC):
             image_processor, {**source.options, **source.options.get("images_kwargs", {})}
         )
         self.image_processor = type(image_processor).from_dict(image_processor.to_dict() | own)
+
+    @classmethod
+    def serves(cls, folder: Path) -> bool:
+        """Whether a checkpoint of its architecture is of this family, where two share one."""
+        return True
 
     def load_config(self, source: Source) -> Any:
         return getattr(transformers, self.architecture).config_class.from_pretrained(source.folder)

@@ -13,6 +13,7 @@ from processing.picture import Size
 
 from .base import Chunk, Layout, Plugin, Source
 from .markup import BracedTools, Markers
+from .transcription import Transcription
 
 BEGIN, IMAGE, END = "<|image>", "<|image|>", "<image|>"
 BUDGETS = (1120, 560, 280, 140, 70)  # the ones that it was trained on
@@ -41,6 +42,7 @@ class Gemma4(Plugin):
     end_of_turn = ("<turn|>", "<|tool_response>")
     thinking = Markers("<|channel>", "<channel|>", label="thought")
     tools = BracedTools()
+    transcription = Transcription(BUDGETS[0])
 
     def load_config(self, source: Source) -> Any:
         config = super().load_config(source)

@@ -12,6 +12,7 @@ from transformers.image_processing_utils import select_best_resolution
 from processing.picture import Size
 
 from .base import SIGLIP_BLOCK, Layout, Plugin
+from .transcription import Transcription
 
 IMAGE = "<image>"
 _LONGEST_UNTILED = 1536  # pixels: it is padded to a square before it is scaled to one tile
@@ -33,6 +34,7 @@ class OneVision(Plugin):
     unused = (r"\.vision_tower\.head\.",)
     image_placeholder = IMAGE
     feature_tokens = (IMAGE, "<video>")
+    transcription = Transcription(4096)
     end_of_turn = ("<|im_end|>",)
 
     def build_model(self) -> Any:

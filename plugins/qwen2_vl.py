@@ -6,6 +6,7 @@ from .base import Layout
 from .boxes import BoxFormat, CornerBoxes
 from .markup import HermesTools
 from .qwen import QwenPlugin
+from .transcription import Transcription
 
 
 class Qwen2VL(QwenPlugin):
@@ -18,6 +19,7 @@ class Qwen2VL(QwenPlugin):
         (r"^model\.(?!language_model\.|visual\.)", "model.language_model."),
     )
     boxes: ClassVar[BoxFormat] = CornerBoxes()
+    transcription = Transcription(2048)  # about 130 dpi
 
 
 class Qwen25VL(Qwen2VL):

@@ -11,6 +11,7 @@ from .base import BlockNames, Chunk
 from .boxes import BoxFormat
 from .markup import THINK
 from .qwen import END, START, VIDEO, QwenPlugin
+from .transcription import QwenMarkdown
 
 
 class Qwen3VL(QwenPlugin):
@@ -24,6 +25,7 @@ class Qwen3VL(QwenPlugin):
     video_size_is_total = True
     thinking = THINK
     boxes = BoxFormat()
+    transcription = QwenMarkdown(1536)  # about 130 dpi
 
     def clip_text(self, clip: Clip, tokens_a_pair: int) -> str:
         pairs = zip(clip.times[::2], clip.times[1::2], strict=True)

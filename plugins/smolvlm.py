@@ -1,7 +1,7 @@
 """SmolVLM: a picture is a grid of tiles and then a view of the whole."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from PIL import Image
@@ -9,6 +9,7 @@ from PIL import Image
 from processing.picture import Size
 
 from .base import SIGLIP_BLOCK, Layout, Plugin
+from .transcription import Transcription
 
 IMAGE, FENCE = "<image>", "<fake_token_around_image>"
 
@@ -23,7 +24,8 @@ class SmolVLM(Plugin):
     block_names = SIGLIP_BLOCK
     image_placeholder = IMAGE
     feature_tokens = (IMAGE,)
-    end_of_turn = ("<end_of_utterance>",)
+    end_of_turn: ClassVar[tuple[str, ...]] = ("<end_of_utterance>",)
+    transcription: ClassVar[Transcription] = Transcription(1088)
 
     @property
     def tile(self) -> int:
@@ -61,10 +63,14 @@ class SmolVLM(Plugin):
         scaled = Size(edge, short) if ratio >= 1 else Size(short, edge)
         return Layout(scaled, tiles * tokens, text, tiles * span, span, (1, rows, columns))
 
+    def tiles(self, frames: Sequence[Image.Image], layout: Layout) -> Sequence[torch.Tensor]:
+        scaled = self.resized(frames[0], layout.size)
+        return list(self.process(scaled, do_resize=False).pixel_values[0])
+
     def encode(self, model: Any, frames: Sequence[Image.Image], layout: Layout) -> torch.Tensor:
-        tiles = self.process(self.resized(frames[0], layout.size), do_resize=False).pixel_values[0]
         seen = [
-            model.model.vision_model(pixel_values=tile[None]).last_hidden_state for tile in tiles
+            model.model.vision_model(pixel_values=tile[None]).last_hidden_state
+            for tile in self.tiles(frames, layout)
         ]
         features: torch.Tensor = model.model.connector(torch.cat(seen))
         return features.reshape(1, layout.tokens, -1)

@@ -5,8 +5,9 @@ from typing import Literal
 
 from .documents import is_pdf, open_pdf
 from .errors import Notice
-from .images import is_image, open_image
+from .images import count_frames, is_image, open_image
 from .pages import Pages
+from .pdfium import opened
 from .picture import Picture
 
 # FFmpeg has no test of a signature alone: it would parse the file, outside a worker.
@@ -20,6 +21,14 @@ _CLIP = re.compile(
 def kind_of(data: bytes) -> Literal["image", "video"] | None:
     """Which field a file belongs in, by its first bytes. A PDF counts as an image."""
     return "image" if is_image(data) or is_pdf(data) else "video" if _CLIP.match(data) else None
+
+
+def count_pages(data: bytes, param: str) -> int:
+    """It looks at none of a PDF's pages, so a damaged one spoils no other."""
+    if not is_pdf(data):
+        return count_frames(data, param)
+    with opened(data, param) as document:
+        return len(document)
 
 
 def open_file(

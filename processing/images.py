@@ -23,12 +23,11 @@ from PIL import (  # noqa: F401  (importing a plugin registers it)
 from . import quirks
 from .colour import as_seen
 from .errors import Notice, RequestError
-from .pages import Pages
+from .pages import MOST_PAGES, Pages
 from .picture import Picture, Size, check_pixels
 
 # No other decoder is reachable. Pillow has dozens, and one of them runs Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF")
-_MOST_TIFF_PAGES = 2000  # each is found by walking past those before it
 _SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -94,6 +93,12 @@ def open_image(
     return pictures, notices
 
 
+def count_frames(data: bytes, param: str) -> int:
+    """Those that are pages."""
+    with _opened(data, param) as image:
+        return len(_tiff_pages(image, param)) if image.format == "TIFF" else 1
+
+
 def _bytes_a_pixel(image: Image.Image) -> int:
     """The memory that decoding takes, as `benchmarks.largest` finds it."""
     if image.format in ("JPEG", "MPO") and not image.info.get("progressive"):
@@ -106,8 +111,8 @@ def _tiff_pages(image: Image.Image, param: str) -> list[int]:
     with suppress(EOFError):
         for frame in count():
             image.seek(frame)
-            if frame == _MOST_TIFF_PAGES:
-                message = f"`{param}` has over {_MOST_TIFF_PAGES} pages. Split it."
+            if frame == MOST_PAGES:  # each is found by walking past those before it
+                message = f"`{param}` has over {MOST_PAGES} pages. Split it."
                 raise RequestError("too_large", message, param)
             if not getattr(image, "tag_v2", {}).get(_SUBFILE_TYPE, 0) & _THUMBNAIL_OR_MASK:
                 frames.append(frame)

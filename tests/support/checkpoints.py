@@ -32,6 +32,11 @@ R4B_TEMPLATE = ONEVISION_TEMPLATE + (
     "{% if thinking_mode == 'long' %}{{ '<think>\\n' }}"
     "{% elif thinking_mode == 'short' %}{{ '<think>\\n\\n</think>\\n\\n' }}{% endif %}"
 )
+GRANITE_TEMPLATE = (
+    "{% for m in messages %}<|start_of_role|>{{ m.role }}<|end_of_role|>"
+    "{% for p in m.content %}{{ '<image>' if p.type == 'image' else p.text }}{% endfor %}"
+    "{{ '<|end_of_text|>\\n' }}{% endfor %}<|start_of_role|>assistant<|end_of_role|>"
+)
 
 
 def rope(sections, **more):
@@ -219,7 +224,7 @@ def as_published_r4b(folder):
     (folder / "processor_config.json").write_text(json.dumps(remote))
 
 
-def smolvlm():
+def smolvlm(kind="Idefics3", more=(), template=None, eos="<end_of_utterance>"):
     cells = [f"<row_{row}_col_{column}>" for row in range(1, 7) for column in range(1, 7)]
     special = [
         "<|im_start|>",
@@ -228,18 +233,27 @@ def smolvlm():
         "<end_of_utterance>",
         "<global-img>",
     ]
-    tokenizer = qwen_files.tokenizer(WORDS, special + cells, (), eos="<end_of_utterance>")
-    config = hf.Idefics3Config(
+    tokenizer = qwen_files.tokenizer(WORDS, [*special, *cells, *more], (), eos=eos)
+    config = getattr(hf, f"{kind}Config")(
         text_config=TEXT | {"model_type": "llama"},
         vision_config=siglip(64, 8) | {"initializer_range": 0.2},
         image_token_id=WORDS + 1,
         pad_token_id=WORDS,
     )
-    images = hf.Idefics3ImageProcessor(
-        size={"longest_edge": 256}, max_image_size={"longest_edge": 64}
-    )
-    processor = hf.Idefics3Processor(images, tokenizer, 16, qwen_files.chat_template("smolvlm"))
-    return hf.Idefics3ForConditionalGeneration(config), processor
+    tile = {"longest_edge": 64}
+    parts = [getattr(hf, f"{kind}ImageProcessor")(size={"longest_edge": 256}, max_image_size=tile)]
+    parts.append(tokenizer)
+    if kind == "SmolVLM":
+        parts.append(hf.SmolVLMVideoProcessor(size=tile, max_image_size=tile, fps=1, num_frames=64))
+    template = template or qwen_files.chat_template("smolvlm")
+    processor = getattr(hf, f"{kind}Processor")(*parts, 16, template)
+    return getattr(hf, f"{kind}ForConditionalGeneration")(config), processor
+
+
+def granite_docling():
+    tags = "<|start_of_role|> <|end_of_role|> <|end_of_text|> <doctag> </doctag> <text> </text>"
+    tags += " <otsl> </otsl> <fcel> <ched> <ecel> <nl> <page_footer> </page_footer>"
+    return smolvlm(more=tags.split(), template=GRANITE_TEMPLATE, eos="<|end_of_text|>")
 
 
 FAMILIES = {
@@ -254,6 +268,8 @@ FAMILIES = {
     "onevision": onevision,
     "r-4b": r4b,
     "smolvlm": smolvlm,
+    "smolvlm2": lambda: smolvlm("SmolVLM"),
+    "granite-docling": granite_docling,
 }
 
 

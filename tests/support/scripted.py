@@ -10,12 +10,19 @@ from vlscore.engine.scheduler import Scheduler
 
 
 @contextmanager
-def writing(scorer, text):
-    """Control tokens in `text` are real ones. Any grammar must allow all of it."""
+def writing(scorer, text, sampled=None):
+    """Control tokens in `text` are real ones. Any grammar must allow all of it.
+
+    An answer that is not greedy gets `sampled`, if that is given.
+    """
     text_processor = scorer.service.text_processor
-    script = [*text_processor.vocabulary.encode(text), min(text_processor.stops)]
+    greedy, other = (
+        [*text_processor.vocabulary.encode(each), min(text_processor.stops)]
+        for each in (text, text if sampled is None else sampled)
+    )
 
     def choose(sampler, logits, allowed):
+        script = other if sampler._sampling.temperature else greedy
         token = script[sum(sampler._written.values())]
         assert allowed is None or allowed[token], (
             f"the grammar forbids {text_processor.piece(token)}"

@@ -10,17 +10,21 @@ from functools import cache
 from typing import Self
 
 from processing.errors import Notice, RequestError
+from processing.pages import EACH_PAGE
 
 from ..engine.jobs import Backlog, Job
 from ..engine.scheduler import DECODE_SHARE, queue_seconds
+from .call import ClientGone
 from .plan import Plan
 from .request import Request
 from .settings import MB
+from .workers.supervisor import Terms
 
 _PREFILL_SHARE = 0.75  # of the time left, what prefill may take before we shrink or stop queueing
 _SHRINK_STEP = 0.85
 _LENDABLE_SHARE = 0.75  # of the memory, so that greedy files leave some for ordinary ones
 _BODY_COPIES = 4  # as bytes, as text, as base64 and as a file
+_MOST_PAGES_RUNNING = 8  # of all documents together, though each may have one
 
 
 @dataclass(eq=False)
@@ -33,6 +37,7 @@ class Ticket:
     seconds: float = 0.0  # of prefill, as predicted
     job: Job | None = None
     borrowed: int = 0  # beyond `memory`, for a worker that needs more than was foreseen
+    is_page: bool = False  # of a request that has a ticket of its own
 
     @property
     def backlog(self) -> Backlog:
@@ -45,6 +50,15 @@ class Ticket:
     def reserve(self, size: int) -> None:
         """Hold `size` more bytes, or raise a refusal."""
         self.admission.reserve(self, size)
+
+    def terms(self, deadline: float, gone: Callable[[], bool]) -> Terms:
+        """On which workers read its files."""
+
+        def check_client() -> None:
+            if gone():
+                raise ClientGone
+
+        return Terms(self.arrived, deadline, self.borrow, check_client)
 
     def release(self, size: int) -> None:
         self.memory -= size
@@ -72,7 +86,8 @@ class Admission:
 
     @property
     def count(self) -> int:
-        return len(self._tickets)
+        with self._lock:
+            return sum(not ticket.is_page for ticket in self._tickets)
 
     @property
     def queue(self) -> list[float]:
@@ -83,11 +98,23 @@ class Admission:
         """Before the body is read: a refusal then costs no memory, and holds no thread."""
         ticket = Ticket(self, time.monotonic(), 0)
         with self._lock:
-            if len(self._tickets) >= self._max_requests:
+            if self.count >= self._max_requests:
                 raise _overloaded(f"is already serving {self._max_requests} requests")
             self.reserve(ticket, _BODY_COPIES * body_bytes)
             self._tickets.add(ticket)
         return ticket
+
+    def enter_page(self, request: Ticket) -> Ticket:
+        """A page takes memory and time as a request does, but is not counted as one."""
+        with self._lock:
+            self._tickets.add(ticket := Ticket(self, request.arrived, 0, is_page=True))
+        return ticket
+
+    def has_room_for_a_page(self) -> bool:
+        """Beside a document's first. Half of the memory is left for other requests."""
+        with self._lock:
+            pages = len(self._tickets) - self.count
+            return pages < _MOST_PAGES_RUNNING and self._free() > self._memory / 2
 
     def leave(self, ticket: Ticket) -> None:
         with self._lock:
@@ -186,4 +213,6 @@ def _too_short(plan: Plan, request: Request) -> RequestError:
         f"{request.deadline_ms:,.0f} ms. Raise `deadline_ms`, lower `max_image_tokens`, "
         "allow shrinking with `min_image_tokens`, or send fewer `pages`."
     )
+    if len(plan.media.items) > 1:
+        message += f" Or {EACH_PAGE}."
     return RequestError("deadline_too_short", message, "deadline_ms", estimate)

@@ -33,6 +33,7 @@ class Call:
         self._plan, self._job, self._gone = plan, job, gone
         self._arrived, self._deadline, self._estimate = arrived, deadline, estimate
         self._first_token: float | None = None
+        self.ran_out_of_time = False
         self._open = [r for r in plan.responders.values() if isinstance(r, Responder)]
 
     def deltas(self) -> Iterator[Delta]:
@@ -42,6 +43,7 @@ class Call:
             while self._open:
                 now = time.monotonic()
                 if now >= self._deadline:
+                    self.ran_out_of_time = True
                     self._job.cancel()
                     for responder in self._open:
                         yield from responder.run_out_of_time()

@@ -8,10 +8,12 @@ LONGEST_UNIT = 256  # tokens
 # A loop has (this many repeats, and this many tokens). Equal rows look just like a loop, so what
 # looks like a table gets far more room than any page has for it.
 PROSE, TABLE = (6, 128), (300, 3000)
+_RAGGED = 32  # characters
 
 _TABLE_MARKS = re.compile(
     r"""
       [|\t]  | </?t[dhr]\b  | \\\\ | \ &\      # Markdown, TSV, HTML, LaTeX
+    | <[a-z]cel>                               # OTSL
     | [,;]\S | [\]}"],                         # CSV, JSON
     | \S\ {2,}\S                               # aligned columns
     | \d[^\n]{0,12}\n                          # lines that end in an amount
@@ -44,3 +46,26 @@ class LoopDetector:
     def _repeating(self, repeats: int, tokens: int) -> np.ndarray:
         covered = self._runs + self._periods
         return (covered >= repeats * self._periods) & (covered >= tokens)
+
+
+class LineLoopDetector:
+    """For a loop whose turns are longer than `LONGEST_UNIT`, or alike only once they are tidied."""
+
+    def __init__(self) -> None:
+        self._lines = LoopDetector(prose=(8, 24), table=(100, 100))
+
+    def is_stuck_after(self, line: str) -> bool:
+        return bool(line.strip()) and self._lines.is_stuck_after(hash(line), f"{line}\n".encode())
+
+
+def without_loop(text: str) -> str:
+    """A text that ends in a loop, up to the end of its first turn."""
+    letters = np.array([*map(ord, reversed(text))])
+    repeats = [0]
+    for period in range(1, len(letters) // 3):
+        # The last line may differ, since it was cut short.
+        differing = np.flatnonzero(letters[_RAGGED + period :] != letters[_RAGGED:-period])
+        repeated = int(differing[0]) if differing.size else len(letters) - _RAGGED - period
+        if repeated >= 2 * period:
+            repeats.append(repeated + _RAGGED)
+    return text[: len(text) - max(repeats)]

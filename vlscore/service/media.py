@@ -35,8 +35,9 @@ class Media:
         self.items: list[Item] = []
         self.notices: list[Notice] = []
         pictures = 0
-        for index, upload in enumerate(request.uploads):
-            content = hashlib.sha256(upload.data).digest()
+        for index, chosen in request.pages.by_file(len(request.uploads)).items():
+            upload = request.uploads[index]
+            content = upload.digest or hashlib.sha256(upload.data).digest()
             if upload.is_video:
                 if not plugin.video_placeholder:
                     raise plugin.no_video()
@@ -44,7 +45,7 @@ class Media:
                 clip, notices = reader.open_clip(upload, request.fps or rule.fps, rule)
                 self.items.append(Item(index, clip, content + repr(clip.numbers).encode()))
             else:
-                pages, notices = reader.open_file(upload, request.pages)
+                pages, notices = reader.open_file(upload, chosen)
                 self.items += [Item(index, page, content + b"%d" % page.page) for page in pages]
                 pictures += len(pages)
             if len(self.items) > settings.max_images:

@@ -10,8 +10,10 @@ from typing import NamedTuple
 from huggingface_hub import snapshot_download
 
 from plugins import DEFAULT_MODEL
+from plugins.registry import plugins_for
 from processing.errors import StartupError
 
+from ..engine.loading.checkpoint import check_folder, read_json
 from .settings import Settings
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -39,7 +41,18 @@ class ModelFiles(NamedTuple):
 
 def download(name: str, revision: str | None, into: Path | None = None, code: bool = False) -> Path:
     """To the hub's cache, or `into` a folder. What is already there is not fetched again."""
-    wanted = [*_NEEDED, "*.py"] if code else _NEEDED
+    config = _fetch(name, revision, None, ["config.json"]) / "config.json"
+    if not config.exists():
+        raise StartupError(
+            f"{name} has no config.json, so it is no model that transformers saved. For an "
+            "adapter, name its base as the model and give its folder in VLSCORE_ADAPTER."
+        )
+    check_folder(config.parent)
+    plugins_for(read_json(config))  # refused now, and not after gigabytes of weights
+    return _fetch(name, revision, into, [*_NEEDED, "*.py"] if code else _NEEDED)
+
+
+def _fetch(name: str, revision: str | None, into: Path | None, wanted: list[str]) -> Path:
     try:
         folder = snapshot_download(
             name, revision=revision, local_dir=into, allow_patterns=wanted, ignore_patterns=["*/*"]

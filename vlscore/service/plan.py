@@ -4,9 +4,10 @@ from processing.errors import RequestError
 
 from ..engine.engine import Engine
 from ..engine.jobs import Job
-from .request import Classify, Extract, Locate, Question, Request
+from .request import Classify, Convert, Extract, Locate, Question, Request
 from .tasks.base import Context, Responder
 from .tasks.classify import Classification
+from .tasks.convert import Conversion
 from .tasks.extract import Extraction
 from .tasks.generate import Generation
 from .tasks.locate import Location
@@ -20,6 +21,8 @@ def _responder(question: Question, context: Context) -> Responder:
             return Classification(question, task, context)
         case Locate():
             return Location(question, task, context)
+        case Convert():
+            return Conversion(question, task, context)
     return Generation(question, context)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from plugins.prompt import Message
+from plugins.markup import Message
 from processing.errors import Notice, RequestError
 from processing.pages import Pages
 
@@ -15,6 +15,7 @@ class Upload(NamedTuple):
     is_video: bool = False
     budget: int | None = None  # a lower limit on tokens than the request's
     url: str | None = None  # in place of `data`, until it is fetched; it may hold a SAS
+    digest: bytes = b""  # its SHA-256, if that is known
 
 
 def upload_part(index: int) -> dict[str, Any]:
@@ -42,6 +43,13 @@ class Locate(NamedTuple):
     target: str
 
 
+class Convert(NamedTuple):
+    form: Literal["markdown", "text"]
+    text_layer: bool = False
+    default_prompt: bool = True  # whether the caller gave none, and so the family's is used
+    default_budget: bool = True  # likewise, of `max_image_tokens`
+
+
 class Tool(NamedTuple):
     name: str
     description: str
@@ -60,7 +68,7 @@ class Tools(NamedTuple):
 @dataclass(frozen=True)
 class Question:
     messages: list[Message]
-    task: Extract | Classify | Locate | None = None
+    task: Extract | Classify | Locate | Convert | None = None
     tools: Tools | None = None
     max_tokens: int | None = None  # None for what the context allows
     sampling: Mapping[str, Any] = field(default_factory=dict)  # those of `Sampling` that were given
@@ -83,6 +91,15 @@ class Request:
     fps: float | None = None  # None for the plugin's
     named: bool = False  # whether the caller named its questions, so that each may fail alone
     skip_blank: bool | None = None  # None for the setting's
+    each_page: bool = False
+    stream: bool = False  # whether its pages are sent as they end
+    cacheable: bool = True  # whether its pictures and prefixes are kept for later requests
+
+    @property
+    def convert(self) -> Convert | None:
+        tasks = (question.task for question in self.questions.values())
+        return next((task for task in tasks if isinstance(task, Convert)), None)
+
 
 
 class Logprob(NamedTuple):
@@ -143,6 +160,24 @@ class Timings(NamedTuple):
     total_ms: int
 
 
+class Page(NamedTuple):
+    file: int
+    page: int
+    page_count: int
+    outcome: "Outcome | RequestError"
+
+    def answers(self) -> list[Answer]:
+        """Those that did not fail."""
+        found = self.outcome.answers.values() if isinstance(self.outcome, Outcome) else ()
+        return [answer for answer in found if isinstance(answer, Answer)]
+
+
+class Paging(NamedTuple):
+    pages: list[Page]
+    next_pages: str | None
+    form: str | None  # that they were converted to
+
+
 @dataclass(frozen=True)
 class Outcome:
     answers: dict[str, Answer | RequestError]
@@ -151,6 +186,7 @@ class Outcome:
     notices: list[Notice]
     timings: Timings
     estimated_ms: int  # the prediction of `first_token_ms`
+    paging: Paging | None = None  # with `each_page`, when `answers` are those of all pages
 
     def usage(self) -> dict[str, int]:
         """What the questions share counts once."""

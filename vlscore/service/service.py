@@ -22,8 +22,9 @@ from ..engine.warm_up import warm_up
 from ..kernels.precompile import compiling_aside
 from .admission import Admission, Ticket
 from .blobs import Blobs
-from .call import Call, ClientGone
+from .call import Call
 from .draft_text import draft_text
+from .each_page import PagedCall
 from .media import Media
 from .model_files import ModelFiles, find_model
 from .plan import Plan
@@ -126,17 +127,17 @@ class Service:
         request: Request,
         ticket: Ticket,
         gone: Callable[[], bool] = lambda: False,
-    ) -> Call:
+    ) -> Call | PagedCall:
         """Admit a request and hand it to the engine, or raise a RequestError."""
-
-        def check_client() -> None:
-            if gone():
-                raise ClientGone
-
         request = self.blobs.fetch(request, ticket, gone)
+        if request.each_page:
+            return PagedCall(self, request, ticket, gone)
+        return self.start_one(request, ticket, gone)
+
+    def start_one(self, request: Request, ticket: Ticket, gone: Callable[[], bool]) -> Call:
+        """All of its pictures together, as one job."""
         deadline = ticket.arrived + request.deadline_ms / 1000
-        terms = Terms(ticket.arrived, deadline, ticket.borrow, check_client)
-        reader = self.reader(terms)
+        reader = self.reader(terms := ticket.terms(deadline, gone))
         plan_at = self.planner(request, reader)
         plan, delay = self.admission.admit(ticket, request, plan_at, reader.lost)
         estimate = time.monotonic() - ticket.arrived + delay

@@ -8,6 +8,7 @@ from typing import Any
 from plugins.base import Plugin
 from plugins.prompt import Message, Prompt, PromptBuilder
 from processing.errors import RequestError
+from processing.pages import EACH_PAGE
 
 from ..engine.grammar import Grammars
 from ..engine.jobs import Visual
@@ -45,6 +46,8 @@ class TextProcessor:
         self._known = len(plugin.tokenizer)
         self._added = {token: text.encode() for text, token in self.vocabulary.added.items()}
         markers = [*(plugin.thinking or ()), *plugin.tools.markers, *plugin.tools.other_tokens]
+        if plugin.writes_special_tokens:
+            markers += self.vocabulary.special.values()
         self._silent = self.vocabulary.special.keys() - set(self.prompts.ids_of(markers))
 
     def piece(self, token: int, skip_special: bool = True) -> bytes:
@@ -95,7 +98,7 @@ class TextProcessor:
     def _too_long(self, tokens: int, media: Fitted) -> RequestError:
         cure = "Shorten the text."
         if tokens - media.tokens < self.context and media.tokens:
-            fewer = ", or choose fewer pictures or `pages`" if len(media.items) > 1 else ""
+            fewer = f", choose fewer `pages`, or {EACH_PAGE}" if len(media.items) > 1 else ""
             cure = f"The pictures take {media.tokens:,}: lower `max_image_tokens`{fewer}."
         message = (
             f"The request takes {tokens:,} tokens or more, which leaves no room for an answer "

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..service.call import Call
+from ..service.each_page import PagedCall
 from ..service.request import Answer, Logprob, Outcome, ToolCall
 from .chat import ChatRequest
 from .scoring_reply import circumstances, only_answer
 
 DONE = "data: [DONE]\n\n"
-_KEEP_ALIVE_SECONDS = 10
+KEEP_ALIVE = ": waiting\n\n"  # a comment, so that proxies see life
+KEEP_ALIVE_SECONDS = 10
 _IMPOSSIBLE = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
 
 
@@ -47,7 +49,7 @@ class ChatReply:
             **circumstances(outcome, answer.notices),
         }
 
-    def stream(self, call: Call) -> Iterator[str]:
+    def stream(self, call: Call | PagedCall) -> Iterator[str]:
         """Every event but the last, `DONE`."""
         yield self._chunk({"role": "assistant", "content": ""})
         calls, last_sent = 0, time.monotonic()
@@ -61,8 +63,8 @@ class ChatReply:
                 yield self._chunk(
                     {"content": delta.content}, {"logprobs": self._logprobs(delta.logprobs)}
                 )
-            elif time.monotonic() - last_sent > _KEEP_ALIVE_SECONDS:
-                yield ": waiting\n\n"  # a comment, so that proxies see life
+            elif time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
+                yield KEEP_ALIVE
             else:
                 continue
             last_sent = time.monotonic()

@@ -1,17 +1,27 @@
 """The scoring dialect's request."""
 
 import re
-from typing import Annotated, Any, ClassVar
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema
 
-from plugins.prompt import Message, text_part
+from plugins.markup import Message, text_part
 from processing.errors import Notice, RequestError, quoted
 from processing.pages import too_many_pictures
 
 from ..service.presets import SCHEMAS, Preset
 from ..service.printed import known_locale
-from ..service.request import Classify, Extract, Locate, Question, Request, Upload, upload_part
+from ..service.request import (
+    Classify,
+    Convert,
+    Extract,
+    Locate,
+    Question,
+    Request,
+    Upload,
+    upload_part,
+)
 from ..service.settings import Settings
 from .fields import Budgets, Count, File, GenerationFields, Text, from_json_text, upload
 
@@ -20,6 +30,7 @@ _DEFAULT_PROMPTS = {
     Extract: "Extract the information from this image.",
     Classify: "Which label fits this image best?",
     Locate: "",
+    Convert: "",
 }
 
 
@@ -110,7 +121,7 @@ class Asking(GenerationFields):
         None, description="What to find."
     )
 
-    def task(self, settings: Settings) -> Extract | Classify | Locate | None:
+    def task(self, settings: Settings) -> Extract | Classify | Locate | Convert | None:
         if sum(getattr(self, name) is not None for name in _TASKS) > 1:
             message = (
                 "Give one of `schema`, `preset`, `labels` and `locate`. "
@@ -142,18 +153,22 @@ class Asking(GenerationFields):
             checked=bool(self.preset),
         )
 
-    def question(self, uploads: list[Upload], settings: Settings) -> Question:
+    def question(
+        self, uploads: list[Upload], settings: Settings, each_page: bool = False
+    ) -> Question:
         task, prompt = self.task(settings), self.prompt
         if not (prompt or "").strip():
             if not uploads:
                 message = "There is nothing to answer. Send an `image`, a `prompt` or both."
                 raise RequestError("invalid_request", message, "prompt")
             prompt = _DEFAULT_PROMPTS[type(task)] if task else "Describe this image."
+        if each_page and prompt and prompt.count("<image>") == 1:  # it places whichever page
+            prompt = prompt.replace("<image>", "<image>" * len(uploads))
         content, notices = _place(prompt or "", uploads)
         messages: list[Message] = [{"role": "user", "content": content}]
         if self.system:
             messages.insert(0, {"role": "system", "content": [text_part(self.system)]})
-        default_limit = None if isinstance(task, Extract) else settings.max_new_tokens
+        default_limit = None if isinstance(task, Extract | Convert) else settings.max_new_tokens
         return Question(
             messages,
             task,
@@ -177,6 +192,22 @@ class ScoringRequest(Asking, Budgets):
     questions: Annotated[dict[Text, Asking], BeforeValidator(_questions)] | None = Field(
         None, description="Named questions on the same files. Top-level fields are their defaults."
     )
+    each_page: bool = Field(False, description="Ask of every page or picture on its own.")
+    convert: Annotated[Literal["markdown", "text"] | None, BeforeValidator(_name)] = Field(
+        None, description="Transcribe each page."
+    )
+    text_layer: bool = Field(False, description="Convert a page from its PDF text, if it is sound.")
+    stream: bool = Field(False, description="Send each page as an event, as it ends.")
+
+    def task(self, settings: Settings) -> Extract | Classify | Locate | Convert | None:
+        task = super().task(settings)
+        if self.convert is None:
+            return task
+        if task or self.questions is not None:
+            message = "`convert` is a task of its own. Ask for any other in another request."
+            raise RequestError("invalid_request", message, "convert")
+        prompt = (self.prompt or "").replace("<image>", "").strip()
+        return Convert(self.convert, self.text_layer, not prompt, self.max_image_tokens is None)
 
     def uploads(self, settings: Settings) -> list[Upload]:
         named: list[tuple[Any, str]] = []
@@ -190,8 +221,28 @@ class ScoringRequest(Asking, Budgets):
         return [upload(value, param, param.startswith("video")) for value, param in named]
 
     def internal(self, uploads: list[Upload], settings: Settings) -> Request:
+        each_page = self._is_paged(uploads)
+        questions = self._questions(uploads, settings, each_page)
+        request = self.request(uploads, questions, self.questions is not None, settings)
+        return replace(request, each_page=each_page, stream=self.stream)
+
+    def _is_paged(self, uploads: list[Upload]) -> bool:
+        name = "convert" if self.convert else "each_page" if self.each_page else None
+        if self.text_layer and not self.convert:
+            raise RequestError("invalid_request", "`text_layer` needs `convert`.", "text_layer")
+        if self.stream and not name:
+            message = "`stream` sends pages, and needs `each_page`. To stream tokens, send a chat."
+            raise RequestError("invalid_request", message, "stream")
+        if name and (not uploads or any(file.is_video for file in uploads)):
+            message = f"`{name}` needs documents or pictures, and takes no clip."
+            raise RequestError("invalid_request", message, name)
+        return bool(name)
+
+    def _questions(
+        self, uploads: list[Upload], settings: Settings, each_page: bool
+    ) -> dict[str, Question]:
         if self.questions is None:
-            return self.request(uploads, {"": self.question(uploads, settings)}, False, settings)
+            return {"": self.question(uploads, settings, each_page)}
         if not self.questions:
             raise RequestError("invalid_request", "`questions` is empty.", "questions")
         questions = {}
@@ -199,8 +250,8 @@ class ScoringRequest(Asking, Budgets):
             own = {field: getattr(asking, field) for field in asking.model_fields_set}
             if own.keys() & _TASKS:  # a question's own task replaces the default one
                 own = dict.fromkeys(_TASKS) | own
-            questions[name] = self.model_copy(update=own).question(uploads, settings)
-        return self.request(uploads, questions, True, settings)
+            questions[name] = self.model_copy(update=own).question(uploads, settings, each_page)
+        return questions
 
 
 def read_scoring(fields: dict[str, Any], settings: Settings) -> Request:

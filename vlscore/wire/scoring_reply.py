@@ -1,12 +1,15 @@
 """The scoring dialect's reply. The models describe it, for swagger3.json and the tests."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from processing.errors import Code, Notice, RequestError
+from processing.markdown import remark
+from processing.pages import MOST_PAGES
 
-from ..service.request import Answer, Outcome
+from ..service.request import Answer, Outcome, Page, Paging
 
 
 class Usage(BaseModel):
@@ -89,12 +92,29 @@ class Reply(BaseModel):
     )
     objects: list[Found] | None = None
     answers: dict[str, "Reply | ErrorReply"] | None = None
+    pages: list["PageReply | PageError"] | None = Field(None, description="In order, with no gap.")
+    next_pages: str | None = Field(None, description="The `pages` that are still to be read.")
     model: str
     usage: Usage
     images: list[ImageRow]
     videos: list[VideoRow] | None = None
     warnings: list[Notice]
     timings: Timings
+
+
+class Place(BaseModel):
+    file: int
+    page: int
+    page_count: int
+
+
+class PageReply(Place, Reply):
+    origin: Literal["model", "text_layer"] | None = Field(None, alias="from")
+    margins: list[str] | None = Field(None, description="Running heads and feet, not in `result`.")
+
+
+class PageError(Place, ErrorReply):
+    pass
 
 
 def circumstances(outcome: Outcome, notices: list[Notice]) -> dict[str, Any]:
@@ -116,6 +136,8 @@ def only_answer(outcome: Outcome) -> Answer:
 
 
 def scoring_reply(outcome: Outcome, model: str, named: bool) -> dict[str, Any]:
+    if outcome.paging:
+        return _paged_reply(outcome, outcome.paging, model, named)
     if not named:
         return _reply(only_answer(outcome), outcome, model)
     answers = {
@@ -129,6 +151,48 @@ def scoring_reply(outcome: Outcome, model: str, named: bool) -> dict[str, Any]:
         "model": model,
         "usage": outcome.usage(),
         **circumstances(outcome, []),
+    }
+
+
+def page_reply(page: Page, model: str, named: bool) -> dict[str, Any]:
+    place = {name: getattr(page, name) for name in Place.model_fields}
+    outcome = page.outcome
+    if isinstance(outcome, Outcome) and not named and isinstance(outcome.answers[""], RequestError):
+        outcome = outcome.answers[""]
+    if isinstance(outcome, RequestError):
+        return place | outcome.as_json()
+    return place | scoring_reply(outcome, model, named)
+
+
+def joined(pages: Iterable[Mapping[str, Any]], form: str) -> str:
+    """Converted pages as one text, in which a page that failed leaves a mark."""
+    texts = (
+        remark(f"Page {page['page']} could not be read ({page['error']['code']}).", form)
+        if "error" in page
+        else page["result"]
+        for page in pages
+    )
+    return "\n\n".join(filter(None, texts))
+
+
+def _paged_reply(outcome: Outcome, paging: Paging, model: str, named: bool) -> dict[str, Any]:
+    pages = [page_reply(page, model, named) for page in paging.pages]
+    answers = [answer for page in paging.pages for answer in page.answers()]
+    reasons = [answer.finish_reason for answer in answers if answer.finish_reason != "stop"]
+    if paging.next_pages:
+        reasons.insert(0, "length" if len(pages) == MOST_PAGES else "deadline")
+    notices = [Notice(**warning) for page in pages for warning in page.get("warnings", ())]
+    if failed := sum("error" in page for page in pages):
+        message = f"{failed} of {len(pages)} pages failed. Each has its `error` in `pages`."
+        notices.append(Notice("pages_failed", message))
+    return {
+        **({"result": joined(pages, paging.form)} if paging.form else {}),
+        "finish_reason": next(iter(reasons), "stop"),
+        "pages": pages,
+        "next_pages": paging.next_pages,
+        "model": model,
+        "usage": outcome.usage(),
+        **circumstances(outcome, list(dict.fromkeys(notices))),
     }
 
 

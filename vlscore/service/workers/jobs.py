@@ -7,9 +7,10 @@ from typing import Any
 from PIL import Image
 
 from processing.documents import stored_text
-from processing.files import open_file
+from processing.files import count_pages, open_file
 from processing.pages import Pages
 from processing.picture import Size
+from processing.text_layer import page_markdown
 from processing.words import page_letters, page_words
 
 from .channel import Message
@@ -17,6 +18,10 @@ from .channel import Message
 
 def _frame(image: Image.Image, **more: Any) -> Message:
     return {"size": image.size, **more}, image.tobytes()
+
+
+def count(data: bytes, param: str, max_pixels: int) -> Iterator[Message]:
+    yield {"count": count_pages(data, param)}, b""
 
 
 def probe(data: bytes, pages: Any, **limits: Any) -> Iterator[Message]:
@@ -47,6 +52,10 @@ def letters(data: bytes, **page: Any) -> Iterator[Message]:
     yield {"letters": page_letters(data, **page)}, b""
 
 
+def text_layer(data: bytes, **page: Any) -> Iterator[Message]:
+    yield {"markdown": page_markdown(data, **page)}, b""
+
+
 def probe_clip(data: bytes, **limits: Any) -> Iterator[Message]:
     from processing.footage import index_clip  # FFmpeg is large, and most services never need it
 
@@ -61,5 +70,6 @@ def render_clip(data: bytes, footage: Any, target: Any, **rest: Any) -> Iterator
 
 
 JOBS: dict[str, Callable[..., Iterator[Message]]] = {
-    job.__name__: job for job in (probe, render, words, letters, text, probe_clip, render_clip)
+    job.__name__: job
+    for job in (count, probe, render, words, letters, text_layer, text, probe_clip, render_clip)
 }

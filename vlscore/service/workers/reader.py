@@ -30,6 +30,10 @@ class FileReader:
     def lost(self) -> float:
         return self._supervisor.lost
 
+    def count_pages(self, upload: Upload) -> int:
+        [(found, _)] = self._run("count", upload)
+        return int(found["count"])
+
     def open_file(self, upload: Upload, pages: Pages) -> tuple[list[Picture], list[Notice]]:
         """Each picture's `decode` gives exactly the size that is asked for."""
         most = self._settings.max_images
@@ -74,6 +78,12 @@ class FileReader:
         """The readable letters of a PDF's page, a scan's OCR layer included."""
         [(found, _)] = self._run("letters", upload, number=page)
         return [Letter(text, tuple(box), word) for text, box, word in found["letters"]]
+
+    def text_layer(self, upload: Upload, page: int) -> str | None:
+        """A PDF's page as Markdown, if its own text is sound."""
+        [(found, _)] = self._run("text_layer", upload, number=page)
+        markdown: str | None = found["markdown"]
+        return markdown
 
     def _decode(self, upload: Upload, page: int, work: int, size: Size) -> Image.Image:
         [message] = self._run("render", upload, work, targets=[(page, size)], exact=True)

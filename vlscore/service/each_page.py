@@ -1,0 +1,268 @@
+"""`each_page`: a document as a moving window of ordinary requests, one for each page.
+
+Pages are given back in order and with no gap, so a caller only appends what each reply holds.
+"""
+
+import hashlib
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from processing.errors import RequestError
+from processing.pages import MOST_PAGES, Pages
+
+from ..engine.faults import log_fault
+from .admission import Ticket
+from .call import Call, ClientGone
+from .pace import Pace
+from .request import Answer, Delta, Outcome, Page, Paging, Request, Timings
+from .tasks.convert import in_form
+from .workers.reader import FileReader
+
+if TYPE_CHECKING:
+    from .service import Service
+
+_MOST_AHEAD = 64  # pages that have begun, and wait for an earlier one
+_MOST_CACHED = 8  # pages of a document; a longer one would only push others out of the caches
+_POLL_SECONDS = 0.1
+
+
+class _Place(NamedTuple):
+    file: int
+    page: int
+    page_count: int
+    error: RequestError | None = None  # of a file that does not open
+
+
+class _Begun(NamedTuple):
+    place: _Place
+    future: Future[Outcome | RequestError]
+    call: Call | None = None
+    ticket: Ticket | None = None
+
+
+def _places(request: Request, reader: FileReader) -> list[_Place]:
+    """The chosen pages of every file. A lone page beside a document ignores `pages`."""
+    places, uploads = [], request.uploads
+    for file, pages in request.pages.by_file(len(uploads)).items():
+        try:
+            count = reader.count_pages(uploads[file])
+        except RequestError as error:
+            if len(uploads) == 1 or error.code not in ("invalid_image", "too_large"):
+                raise
+            places.append(_Place(file, 1, 1, error))
+            continue
+        is_beside = count == 1 and len(uploads) > 1
+        numbers = [1] if is_beside else pages.of(count, MOST_PAGES, uploads[file].param)
+        places += [_Place(file, number, count) for number in numbers]
+    return places
+
+
+class PagedCall:
+    """Like a `Call`. The request's thread decodes and admits pages, and another follows each."""
+
+    def __init__(
+        self, service: "Service", request: Request, ticket: Ticket, gone: Callable[[], bool]
+    ) -> None:
+        """It starts the first page, and so raises what would refuse every page."""
+        self._service, self._ticket, self._gone = service, ticket, gone
+        self._deadline = ticket.arrived + request.deadline_ms / 1000
+        self._reader = service.reader(ticket.terms(self._deadline, gone))
+        self._places = _places(request, self._reader)
+        self._convert = convert = request.convert
+        if convert and convert.default_budget:
+            budget = service.text_processor.plugin.transcription.budget
+            request = replace(request, max_image_tokens=max(budget, request.min_image_tokens or 0))
+        uploads = [u._replace(digest=hashlib.sha256(u.data).digest()) for u in request.uploads]
+        self._request = replace(request, uploads=uploads, each_page=False)
+
+        self._pace = Pace(request, service.engine, self._deadline)
+        self._waiting = deque(self._places[:MOST_PAGES])
+        self._window: deque[_Begun] = deque()
+        self._finished: list[Page] = []
+        self._for_the_model: _Place | None = None  # its text layer has been found wanting
+        self._threads = ThreadPoolExecutor(_MOST_AHEAD, "vlscore-page")
+        self._ended = False
+        self._begin_next()
+
+    @property
+    def total(self) -> int:
+        """How many pages were chosen."""
+        return len(self._places)
+
+    def pages(self) -> Iterator[Page | None]:
+        """Each page as it ends. None marks time passing with nothing new."""
+        try:
+            while not self._ended and (self._window or self._waiting):
+                if self._gone():
+                    raise ClientGone
+                if self._window and self._window[0].future.done():
+                    if not (page := self._finish(self._window.popleft())):
+                        return
+                    self._finished.append(page)
+                    yield page
+                elif not (self._has_room() and self._begin_next()):
+                    if not (self._window or self._pace.has_time([])):
+                        return
+                    self._wait()
+                    yield None
+        finally:
+            self.cancel()
+
+    def deltas(self) -> Iterator[Delta]:
+        """Each page's text, whole."""
+        for page in self.pages():
+            answers = page.answers() if page else []
+            yield Delta("".join(f"{answer.text}\n\n" for answer in answers))
+
+    def cancel(self) -> None:
+        self._ended = True
+        for begun in list(self._window):
+            if begun.call and begun.ticket:
+                begun.call.cancel()
+                begun.ticket.close()
+        self._threads.shutdown(wait=False)
+
+    def outcome(self) -> Outcome:
+        """Waits for whatever has not been taken from `pages`."""
+        for _ in self.pages():
+            pass
+        return self.so_far()
+
+    def so_far(self) -> Outcome:
+        pages, rest = self._finished, self._places[len(self._finished) :]
+        outcomes = [page.outcome for page in pages if isinstance(page.outcome, Outcome)]
+        answers = [answer for outcome in outcomes for answer in outcome.answers.values()]
+        first = outcomes[0] if outcomes else self._without_the_model({})
+        next_pages = Pages.spelling([place[:2] for place in rest], len(self._request.uploads) > 1)
+        return Outcome(
+            {str(number): answer for number, answer in enumerate(answers)},
+            [row for outcome in outcomes for row in outcome.pictures],
+            [],
+            [],
+            first.timings._replace(total_ms=self._elapsed_ms()),
+            first.estimated_ms,
+            Paging(pages, next_pages or None, self._convert.form if self._convert else None),
+        )
+
+    def _has_room(self) -> bool:
+        running = [b.ticket for b in self._window if b.ticket and not b.future.done()]
+        return (
+            bool(self._waiting)
+            and len(self._window) < _MOST_AHEAD
+            and (not running or self._service.admission.has_room_for_a_page())
+            and self._pace.has_time(running)
+        )
+
+    def _wait(self) -> None:
+        if running := [begun.future for begun in self._window if not begun.future.done()]:
+            wait(running, _POLL_SECONDS, FIRST_COMPLETED)
+        elif not self._window:
+            time.sleep(_POLL_SECONDS)
+
+    def _begin_next(self) -> bool:
+        """False if the page has to wait, for room or for another request."""
+        place, is_first = self._waiting[0], not (self._window or self._finished)
+        try:
+            begun = self._begin(place, is_first)
+        except RequestError as error:
+            is_pages_own = error.code != "overloaded" and (
+                error.param == self._request.uploads[place.file].param
+                or (error.code == "too_large" and not error.param)
+            )
+            if is_first and not is_pages_own:
+                raise
+            if error.code == "overloaded":
+                return False
+            is_late = error.code == "deadline_too_short" and self._deadline < math.inf
+            if (is_late and not is_first) or self._service.engine.is_shut_down:
+                self._waiting.clear()
+                return False
+            begun = _Begun(place, _done(error))
+        self._waiting.popleft()
+        self._window.append(begun)
+        return True
+
+    def _begin(self, place: _Place, is_first: bool) -> _Begun:
+        if outcome := place.error or self._from_text_layer(place):
+            return _Begun(place, _done(outcome))
+        request = replace(
+            self._request,
+            pages=Pages(((place.page, place.page),), (place.file,)),
+            cacheable=place.page_count <= _MOST_CACHED and self.total <= _MOST_CACHED,
+            # A later page is better left to the next request than shrunk.
+            min_image_tokens=self._request.min_image_tokens if is_first else None,
+        )
+        ticket = self._service.admission.enter_page(self._ticket)
+        try:
+            call = self._service.start_one(request, ticket, lambda: self._ended or self._gone())
+        except BaseException:
+            ticket.close()
+            raise
+        self._pace.began(ticket)
+        return _Begun(place, self._threads.submit(_follow, call, ticket), call, ticket)
+
+    def _from_text_layer(self, place: _Place) -> Outcome | None:
+        if not (self._convert and self._convert.text_layer) or place == self._for_the_model:
+            return None
+        markdown = self._reader.text_layer(self._request.uploads[place.file], place.page)
+        if markdown is None:
+            self._for_the_model = place
+            return None
+        answer = Answer(in_form(markdown, self._convert.form), fields={"from": "text_layer"})
+        return self._without_the_model({"": answer})
+
+    def _without_the_model(self, answers: dict[str, Answer | RequestError]) -> Outcome:
+        now = self._elapsed_ms()
+        return Outcome(answers, [], [], [], Timings(0, now, now), 0)
+
+    def _finish(self, begun: _Begun) -> Page | None:
+        """None for a page that was cut short, which is left to the next request.
+
+        A request's first page would fare no better there, so it is given as it is.
+        """
+        page = Page(*begun.place[:3], begun.future.result())
+        is_shut_down = self._service.engine.is_shut_down
+        if not (begun.call and (begun.call.ran_out_of_time or is_shut_down)):
+            if begun.call:
+                self._pace.finished(page.answers())
+            return page
+        if self._finished:
+            return None
+        if is_shut_down:
+            raise RequestError.internal()
+        if not any(answer.completion_tokens for answer in page.answers()):
+            message = "The deadline came before any page was read. Retry, or raise `deadline_ms`."
+            raise RequestError("overloaded", message, "deadline_ms")
+        return page
+
+    def _elapsed_ms(self) -> int:
+        return round((time.monotonic() - self._ticket.arrived) * 1000)
+
+
+def _done(result: Outcome | RequestError) -> Future[Outcome | RequestError]:
+    future = Future[Outcome | RequestError]()
+    # A traceback would keep the page's pixels for as long as the request lasts.
+    future.set_result(result.with_traceback(None) if isinstance(result, Exception) else result)
+    return future
+
+
+def _follow(call: Call, ticket: Ticket) -> Outcome | RequestError:
+    try:
+        with ticket:
+            outcome = call.outcome()
+    except ClientGone:
+        raise
+    except RequestError as error:
+        return error.with_traceback(None)
+    except Exception as error:
+        log_fault("answering a page", error)
+        return RequestError.internal()
+    for answer in outcome.answers.values():
+        if isinstance(answer, Answer):
+            answer.logprobs = []  # no reply holds them, and they outweigh the text
+    return outcome
