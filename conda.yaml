@@ -42,3 +42,4 @@ dependencies:
       - tenacity==9.2.1
       - transformers==5.27.1
       - typer==0.29.5
+      - xlsxwriter==3.3.7
