@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -33,20 +34,28 @@ def ask(url: str) -> None:
     print(f"({reply['model']}, {reply['timings']['total_ms'] / 1000:.1f} s)")
 
 
+def cause(log: str) -> str:
+    """Why the server did not start: our own message if there is one, or the end of its log."""
+    ours = re.search(r"(?:^vlscore|StartupError): (.*)", log, re.MULTILINE)
+    return ours[1] if ours else f"The server did not start.\n{log[-2000:]}"
+
+
 def main(model: str) -> None:
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     command = [sys.executable, "-m", "vlscore", "serve", "--model", model, "--port", str(port)]
     print(f"Starting {model}. The first run downloads it and compiles the kernels.", flush=True)
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log) as server:
+    with (
+        tempfile.TemporaryFile("a+") as log,
+        subprocess.Popen(command, stdout=log, stderr=log) as server,
+    ):
         try:
             give_up = time.monotonic() + LONGEST_START_SECONDS
             while not is_up(url):
                 if server.poll() is not None or time.monotonic() > give_up:
                     log.seek(0)
-                    causes = [line for line in log if "Error: " in line]
-                    sys.exit(causes[0].partition("Error: ")[2] if causes else 1)
+                    sys.exit(cause(log.read()))
                 time.sleep(0.5)
             ask(url)
         finally:
