@@ -1,22 +1,22 @@
 PYTHON ?= python3
-MODEL ?= HuggingFaceTB/SmolVLM-256M-Instruct
-ENDPOINT ?= vlscore
-DEPLOYMENT ?= blue
 BIN := .venv/bin
+PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
 
 .PHONY: setup demo test lint swagger benchmark load-test conda-check deploy
 
 setup: .venv/ready
 
 .venv/ready: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	@echo "Installing into .venv, which takes a few minutes."
+	@$(PYTHON) -m venv .venv
+	@# Few of the modules are ever imported, and Python compiles those that are.
+	@$(PIP_INSTALL) --editable '.[dev]'
 	@# Only for the data in them: Qwen's vocabulary, and the models' chat templates.
-	$(BIN)/pip install --quiet --no-deps dashscope==2.0.2 trl==1.20.0
-	touch $@
+	@$(PIP_INSTALL) --no-deps dashscope==2.0.2 trl==1.20.0
+	@touch $@
 
 demo: setup
-	@$(BIN)/python examples/demo.py "$(MODEL)"
+	@$(BIN)/python examples/demo.py "$(or $(MODEL),HuggingFaceTB/SmolVLM-256M-Instruct)"
 
 test: setup
 	@# Two workers share the cores, so neither may spin while it waits.
@@ -44,11 +44,5 @@ load-test: setup
 conda-check: setup
 	$(BIN)/python -m benchmarks.conda_check
 
-# The first deployment takes all traffic. For a later one, see "Blue and green" in docs/azure.md.
 deploy: setup
-	find model/ -name '*.safetensors' 2>/dev/null | grep -q . || $(BIN)/vlscore download
-	az ml online-endpoint show --name $(ENDPOINT) >/dev/null 2>&1 || \
-		az ml online-endpoint create --file endpoint.yml --name $(ENDPOINT)
-	az ml online-deployment create --file deployment.yml --endpoint-name $(ENDPOINT) \
-		--name $(DEPLOYMENT) --all-traffic
-	az ml online-endpoint invoke --name $(ENDPOINT) --request-file sample-request.json --output tsv
+	@$(BIN)/python -m vlscore.command.deploy --endpoint "$(ENDPOINT)" --name "$(DEPLOYMENT)" --model "$(MODEL)"

@@ -9,11 +9,11 @@ code_configuration:
 environment:
   image: mcr.microsoft.com/azureml/openmpi4.1.0-ubuntu22.04
   conda_file: conda.yaml
-instance_type: Standard_F8s_v2
+instance_type: Standard_D8as_v4
 instance_count: 1
 request_settings:
   request_timeout_ms: 180000 # Azure's most; our own deadline comes 10 s sooner
-  # Azure lets in twice this many, and then answers 429, which clients retry. See docs/azure.md.
+  # Azure lets in twice this many for each instance, in all, and then answers 429. See docs/azure.md.
   max_concurrent_requests_per_instance: 2
 liveness_probe:
   initial_delay: 60
@@ -32,3 +32,4 @@ environment_variables:
   WORKER_TIMEOUT: "900"
   APP_INSIGHTS_LOG_RESPONSE_ENABLED: "false"
   HF_HUB_OFFLINE: "1"
+  # VLSCORE_BLOB_ACCOUNTS: "myaccount" # lets requests name its blobs: see docs/storage.md

@@ -21,7 +21,7 @@ settings:
   retry_settings:
     max_retries: 2
     timeout: 7200 # seconds for a mini-batch
-  error_threshold: -1
+  error_threshold: 0 # a bad file gets a row too, so a missing row must fail the job
   logging_level: info
   environment_variables:
     VLSCORE_BATCH_REQUEST: batch/request.json

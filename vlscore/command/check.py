@@ -26,11 +26,12 @@ from ..kernels.matrix import Floats
 from ..service.drift import Drift, predictions
 from ..service.request import Request, Upload
 from ..service.service import Service
-from ..service.settings import MB, Settings, load_settings
+from ..service.settings import MB, PREFIX, Settings, load_settings
 from ..service.workers.pool import Pool
 from ..wire.scoring import ScoringRequest
-from .deployment import Deployment
+from .deployment import Deployment, read_deployment
 
+_DEPLOYMENTS = "deployment.yml", "batch/deployment.yml"
 _LEAST_SAME_TOP = 0.9
 _AZURE_OWN_BYTES = 2048 * MB  # a margin for the system and Azure's other containers
 
@@ -118,25 +119,19 @@ def _measure_apart(
 
 
 def _misfits(deployment: Deployment, settings: Settings, seen: Measurement) -> Iterator[str]:
-    if (instance := deployment.instance) is None:
-        return
-    at_once = 2 * int(deployment.get("request_settings.max_concurrent_requests_per_instance", 1))
+    instance, at_once = deployment.instance, deployment.requests_at_once(settings)
     need = seen.peak_bytes + Pool.RESTING_BYTES + at_once * seen.full_bytes + _AZURE_OWN_BYTES
-    if need > instance.gib * 2**30:
+    if instance and need > instance.gib * 2**30:
         yield (
-            f"The model and {at_once} requests need about {need / 2**30:.1f} GiB of memory, and "
-            f"{deployment.get('instance_type')} has {instance.gib:g}. Use a larger instance_type."
+            f"The model and its requests, {at_once} at once, need about {need / 2**30:.1f} GiB of "
+            f"memory, and {deployment.size} has {instance.gib:g}. Use a larger "
+            f"{deployment.size_key}."
         )
     # No credit for more cores than were measured: only a run on that size could show it.
-    slower = max(1.0, seen.threads / instance.vcpus)
-    if (seconds := seen.full_seconds * slower) > settings.deadline_ms / 1000:
-        yield (
-            f"A full picture and answer take about {seconds:.1f} s here, past the "
-            f"deadline of {settings.deadline_ms / 1000:g} s. Lower VLSCORE_MAX_IMAGE_TOKENS or "
-            "VLSCORE_MAX_NEW_TOKENS, or check again on a machine of the instance's size."
-        )
-    if 2 * seen.start_seconds * slower > deployment.probe_seconds():
-        yield f"Start-up took {seen.start_seconds:.0f} s. Give liveness_probe at least twice that."
+    slower = max(1.0, seen.threads / instance.vcpus) if instance else 1.0
+    yield from deployment.too_slow(
+        settings, seen.start_seconds * slower, seen.full_seconds * slower
+    )
 
 
 def _table(runs: dict[str, Measurement]) -> Table:
@@ -170,11 +165,15 @@ def _is_close(precision: str, runs: dict[str, Measurement], max_kl: float) -> bo
 
 def run(trial: Trial, given: dict[str, Any], path: Path | None, max_kl: float | None) -> bool:
     """Print the findings, and say whether all is well. With no `max_kl`, skip float32."""
-    path = path or next(Path().glob("deployment.yml"), None)
-    deployment = Deployment(path) if path else None
-    problems = deployment.problems() if deployment else []
-    for problem in problems:  # these need no model, so do not keep the user waiting
+    paths = [path] if path else [file for file in map(Path, _DEPLOYMENTS) if file.is_file()]
+    deployments, problems = [read_deployment(file) for file in paths], []
+    for each in deployments:  # these need no model, so do not keep the user waiting
+        for warning in each.warnings():
+            print(f"WARNING: {each.path}: {warning}", flush=True)
+        problems += [f"{each.path}: {problem}" for problem in each.problems()]
+    for problem in problems:
         print(f"PROBLEM: {problem}", flush=True)
+    deployment = deployments[0] if deployments else None
     settings = _settings(deployment, given)
     asked: str = "int8" if settings.precision == "float32" else settings.precision
     as_given, settings = settings, settings.model_copy(update={"skip_blank": False})
@@ -205,17 +204,23 @@ def run(trial: Trial, given: dict[str, Any], path: Path | None, max_kl: float | 
 
 
 def _settings(deployment: Deployment | None, given: dict[str, Any]) -> Settings:
-    """The deployment's settings and model folder, unless the user names another model."""
+    """The deployment's settings and model folder, unless --model names another model."""
     overrides = deployment.overrides() if deployment else {}
     overrides = {name: value for name, value in overrides.items() if name in Settings.model_fields}
-    given = {name: value for name, value in given.items() if value is not None}
-    folder = (
-        deployment
-        and deployment.get("model.path")
-        and deployment.folder / deployment.get("model.path")
-    )
-    if folder and not (load_settings(**given).model or os.environ.get("AZUREML_MODEL_DIR")):
-        if not folder.is_dir():
-            raise StartupError(f"{folder} does not exist. Run `vlscore download`, or give --model.")
+    chosen = overrides | {name: value for name, value in given.items() if value is not None}
+    settings = load_settings(**chosen)
+    if not deployment or given.get("model") or os.environ.get("AZUREML_MODEL_DIR"):
+        return settings
+    of_shell = [
+        name for name in ("model", "adapter") if getattr(settings, name) and name not in chosen
+    ]
+    if (folder := deployment.model_folder) and folder.is_dir():
         os.environ["AZUREML_MODEL_DIR"] = str(folder)  # so that it is found as it will be on Azure
-    return load_settings(**overrides | given)
+        for name in of_shell:
+            print(f"WARNING: {PREFIX}{name.upper()} is not deployed, so {folder} is checked.")
+        return settings.model_copy(update=dict.fromkeys(of_shell))
+    if "model" in of_shell:
+        print(f"WARNING: {settings.model} is checked, but {deployment.path} does not deploy it.")
+    elif folder:
+        raise StartupError(f"{folder} does not exist. Run `vlscore download`, or give --model.")
+    return settings
