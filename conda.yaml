@@ -13,6 +13,7 @@ dependencies:
   - pip:
       - av==18.1.1
       - azure-identity==1.27.1
+      - azure-monitor-opentelemetry-exporter==1.0.0b40
       - azure-storage-blob==12.31.1
       - azureml-inference-server-http==1.5.1
       - babel==2.19.0
@@ -27,8 +28,10 @@ dependencies:
       - llguidance==1.9.1
       - markdown-it-py==4.4.0
       - num2words==0.5.14
+      - opentelemetry-exporter-prometheus==0.54b0
       - pillow==13.0.0
       - pillow-heif==1.9.0
+      - prometheus-client==0.27.0
       - psutil==7.2.2
       - pydantic==2.12.5
       - pydantic-settings==2.16.4
