@@ -104,6 +104,7 @@ class Job:
     inferences: list[Inference]
     deadline: float = math.inf
     document: str = ""  # the text of its PDF pages, which only drafts read
+    cacheable: bool = True  # whether its features and prefixes are kept for later jobs
     events: queue.SimpleQueue[tuple[Inference, Event]] = field(default_factory=queue.SimpleQueue)
     created: float = field(default_factory=time.monotonic)
     cancelled: bool = False

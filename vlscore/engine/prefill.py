@@ -30,9 +30,16 @@ class SpecialTokens(NamedTuple):
 class PromptChunks:
     """One prompt, from its longest cached prefix to its last token."""
 
-    def __init__(self, inference: Inference, decoder: Decoder, own: Caches, shared: Caches) -> None:
+    def __init__(
+        self,
+        inference: Inference,
+        decoder: Decoder,
+        own: Caches,
+        shared: Caches,
+        kept: list[Caches],
+    ) -> None:
         """`own` has what the job's earlier prompts left, and takes the features that this needs."""
-        self.inference, self._decoder, self._caches = inference, decoder, (own, shared)
+        self.inference, self._decoder, self._caches = inference, decoder, kept
         self._tokens, self._features = token_keys(inference), own.encoder
         from_job, cached = own.prefix.match(self._tokens), shared.prefix.match(self._tokens)
         caches, match = (own, from_job) if from_job.length >= cached.length else (shared, cached)
@@ -93,6 +100,7 @@ class Prefill:
         self._shared, self._special, self._speller = caches, special, speller
         # A job's prompts share their work even when the caches are off.
         self.own = Caches(math.inf, most_entries=math.inf)
+        self._kept = [self.own, caches] if job.cacheable else [self.own]
         self._inferences = deque[Inference]()
         self._stage: Stage | None = None
         self._encoding: Encoding | None = None
@@ -122,7 +130,9 @@ class Prefill:
         while self._inferences and (self._stage is None or self._stage.inference.cancelled):
             self._drop_stage()
             inference = self._inferences.popleft()
-            self._stage = PromptChunks(inference, self._model.decoder, self.own, self._shared)
+            self._stage = PromptChunks(
+                inference, self._model.decoder, self.own, self._shared, self._kept
+            )
         if self._encoding is None and (visual := self._next_visual()):
             self._encoding = Encoding(self._model.encode, self._frames[visual.digest], visual)
         return self._encoding
@@ -130,7 +140,7 @@ class Prefill:
     def encoded(self, digest: bytes, features: Floats) -> None:
         self._encoding = None
         del self._frames[digest]
-        for caches in self.own, self._shared:
+        for caches in self._kept:
             caches.encoder.insert(digest, features)
 
     def next_inputs(self, token_budget: int) -> list[ForwardInput]:

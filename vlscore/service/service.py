@@ -149,7 +149,7 @@ class Service:
         if self.engine.speculates:
             document = draft_text(plan.media, self.workers, self.settings, terms)
         ticket.release(plan.media.worker_bytes())
-        ticket.job = job = Job(list(plan.owners), deadline, document)
+        ticket.job = job = Job(list(plan.owners), deadline, document, request.cacheable)
         if time.monotonic() < deadline:  # or the call ends at once, with nothing written
             self.engine.submit(job, frames)
         return Call(plan, job, ticket.arrived, deadline, estimate, gone)

@@ -12,10 +12,12 @@ from processing.errors import RequestError
 from ..engine.faults import log, log_fault
 from ..service.admission import Ticket
 from ..service.call import Call, ClientGone
+from ..service.each_page import PagedCall
 from ..service.service import Service
 from .chat import ChatRequest
 from .chat_reply import DONE, ChatReply, event
 from .fields import plain_name
+from .pages_stream import page_events
 from .scoring import read_scoring
 from .scoring_reply import scoring_reply
 
@@ -32,7 +34,7 @@ class Exchange:
         self._service, self._gone, self._began = service, gone, time.monotonic()
         self._id = request_id if re.fullmatch(r"[\w.:-]{1,100}", request_id) else str(uuid.uuid4())
         self._ticket: Ticket | None = None
-        self._call: Call | None = None
+        self._call: Call | PagedCall | None = None
         self._dialect: str | None = None
         self._code: str | None = None
         self._deadline_ms: float = service.settings.deadline_ms
@@ -58,8 +60,11 @@ class Exchange:
                 fields = {key: value for key, value in fields.items() if key not in chat_keys}
                 request = read_scoring(fields, service.settings)
                 del fields  # the base64, which is larger than the files
-                self._call = service.start(request, ticket, self._gone)
-                return scoring_reply(self._call.outcome(), service.name, request.named)
+                self._deadline_ms = request.deadline_ms
+                self._call = call = service.start(request, ticket, self._gone)
+                if isinstance(call, PagedCall) and request.stream and may_stream:
+                    return self._events(page_events(call, service.name, request.named))
+                return scoring_reply(call.outcome(), service.name, request.named)
             self._dialect = "chat"
             chat = ChatRequest.read(fields, service.settings)
             del fields
