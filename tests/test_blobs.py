@@ -160,6 +160,17 @@ def test_a_chat_takes_a_blob(reader, storage):
     assert chat(f"{storage.scans}/a.pdf") == chat(b64(PDF))
 
 
+def test_each_page_of_a_blob_is_answered_from_one_download(reader, storage):
+    def pages(file):
+        reply = reader.post(ASK | {"file": file, "each_page": True, "max_image_tokens": 16})[1]
+        return [(page["page"], page["result"]) for page in reply["pages"]]
+
+    storage.container.upload_blob("paged.pdf", PDF)
+    found = pages(f"{storage.scans}/paged.pdf")
+    assert (found, len(found)) == (pages(b64(PDF)), 3)
+    assert reader.log().count('"GET /ours/scans/paged.pdf') == 1
+
+
 def test_an_unlisted_account_and_look_alikes_are_never_contacted(reader, storage):
     faulty, stranger = (
         server.url.removeprefix("https://") for server in (storage.faulty, storage.stranger)

@@ -38,3 +38,4 @@ def init():
     for name in "azure", "urllib3":
         logging.getLogger(name).setLevel(logging.DEBUG)
         logging.getLogger(name).addHandler(logging.StreamHandler())
+        logging.getLogger(name).propagate = False

@@ -41,10 +41,10 @@ class BlobUrl(NamedTuple):
         return any(self.address.startswith(prefix) for prefix in prefixes)
 
 
-def listed_prefixes(listed: str | Iterable[str]) -> tuple[str, ...]:
+def listed_prefixes(listed: object) -> tuple[str, ...]:
     """How the URLs of each listed account, host or container begin. Each ends with a slash."""
     prefixes = []
-    for entry in re.findall(r"""[^\s,;"'\[\]]+""", listed) if isinstance(listed, str) else listed:
+    for entry in re.findall(r"""[^\s,;"'\[\]()]+""", str(listed)):  # a list serves too
         if _ACCOUNT.fullmatch(entry):
             entry += ".blob.core.windows.net"
         url = BlobUrl.parse(entry if "://" in entry else f"https://{entry}")
