@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import closing
+from functools import reduce
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
@@ -82,7 +83,7 @@ def _readable(page: pdfium.PdfPage, with_ocr: bool) -> list[list[_Glyph]]:
     scale = min(scale, 16_000 / max(size))
     drawn = _pixels(page, scale)
     bare = _pixels(_without(page, raw.FPDF_PAGEOBJ_TEXT), scale)
-    ink = np.abs(drawn - bare).max(axis=2) >= _LEAST_CONTRAST
+    ink = _contrast(drawn, bare) >= _LEAST_CONTRAST
 
     def word_and_visibility(glyph: _Glyph) -> tuple[int, bool]:
         return glyph.word, glyph.is_inked and bool(_under(glyph.ink, ink, scale).any())
@@ -90,9 +91,14 @@ def _readable(page: pdfium.PdfPage, with_ocr: bool) -> list[list[_Glyph]]:
     runs = [(list(run), seen) for (_, seen), run in groupby(glyphs, word_and_visibility)]
     # A page that has more print of its own than hidden text is no scan, whatever its pictures.
     if with_ocr and 2 * sum(len(run) for run, seen in runs if seen) < len(glyphs):
-        scan = np.abs(bare - _pixels(_without(page, raw.FPDF_PAGEOBJ_IMAGE), scale)).max(axis=2)
+        scan = _contrast(bare, _pixels(_without(page, raw.FPDF_PAGEOBJ_IMAGE), scale))
         runs = [(run, seen or _has_print(_under(_box(run), scan, scale))) for run, seen in runs]
     return [run for run, seen in runs if seen and _is_legible(run)]
+
+
+def _contrast(first: NDArray[np.int16], second: NDArray[np.int16]) -> NDArray[np.int16]:
+    """In the channel where it is greatest. Numpy's `max` is slow along so short an axis."""
+    return np.asarray(reduce(np.maximum, np.abs(first - second).transpose(2, 0, 1)))
 
 
 def _without(page: pdfium.PdfPage, kind: int) -> pdfium.PdfPage:
@@ -149,18 +155,27 @@ def _glyphs(page: pdfium.PdfPage, text: pdfium.PdfTextPage) -> Iterator[_Glyph]:
     def upright(box: Box) -> Box:
         return _around([edge / _FINE for edge in (*to_bitmap(*box[:2]), *to_bitmap(*box[2:]))])
 
+    before: Box | None = None
     word, line, inked = 0, 0, True
     for index in range(text.count_chars()):
         letter = chr(min(raw.FPDFText_GetUnicode(text, index), 0x10FFFF))
         if letter.strip("\0").strip() and (owner := raw.FPDFText_GetTextObject(text, index)):
             box, ink = (upright(text.get_charbox(index, loose)) for loose in (True, False))
             was_inked, inked = inked, is_inked(owner)
-            word += inked != was_inked
+            word += inked != was_inked or (before is not None and _are_apart(before, box))
+            before = box
             yield _Glyph(_BROKEN_WORD.get(letter, letter), box, ink, word, line, inked)
         else:
             word += 1
         if letter == "\n" or letter in _BROKEN_WORD:
             word, line = word + 1, line + 1
+
+
+def _are_apart(first: Box, second: Box) -> bool:
+    """PDFium puts no space between cells of one letter each, which would read as one number."""
+    across = max(second[0] - first[2], first[0] - second[2])
+    down = max(second[1] - first[3], first[1] - second[3])
+    return max(across, down) > 0.6 * max(second[2] - second[0], second[3] - second[1])
 
 
 def _around(corners: list[float]) -> Box:

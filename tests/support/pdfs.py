@@ -72,3 +72,27 @@ def endless():
     """Minutes of drawing in little memory: page-sized translucent fills."""
     fills = "/G gs " + "0 0 m 300 1 l 299 200 l 1 199 l f\n" * 100_000
     return one_page(fills, also="/ExtGState<</G<</ca 0.5>>>>")
+
+
+def table(rows, columns=(20, 180, 240, 320), size=10):
+    """The content of a 400x300 page. Row n's text stands between 20n+10 and 20n+23 from the top."""
+    escaped = str.maketrans({"(": r"\(", ")": r"\)", "€": r"\200"})
+    return "".join(
+        printed(cell.translate(escaped), left, 280 - 20 * number, size)
+        for number, row in enumerate(rows)
+        for left, cell in zip(columns, [row] if isinstance(row, str) else row, strict=False)
+    )
+
+
+def bill(*rows, more=""):
+    font = HELVETICA.replace(">>", " /Encoding/WinAnsiEncoding>>")
+    return one_page(table(rows) + more, font, size=(400, 300))
+
+
+def scan(picture, content, under=""):
+    """A 400x300 page that a picture fills, with `content` over it."""
+    entries = f"/Subtype/Image /Width {picture.width} /Height {picture.height}"
+    entries += " /ColorSpace/DeviceGray /BitsPerComponent 8"
+    more = [stream(picture.convert("L").tobytes(), entries)]
+    page = f"{under} q 400 0 0 300 0 0 cm /I Do Q {content}"
+    return one_page(page, more=more, size=(400, 300), also="/XObject<</I 5 0 R>>")

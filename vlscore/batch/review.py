@@ -10,7 +10,8 @@ from ..service.confidence import leaves, pointer
 from .results import Row
 from .values import multi_label_questions, values_in
 
-_MISSED = ("content_not_shown", "page_incomplete", "sources_incomplete", "no_data")  # warnings
+# The warnings that concern a whole reply.
+_MISSED = "content_not_shown page_incomplete lines_cut_short sources_incomplete no_data".split()
 
 
 class Doubt(NamedTuple):

@@ -15,8 +15,8 @@ from .review import confidence_of, data_of, doubts
 from .values import replies_in
 
 Column = tuple[str, ...]  # the keys that lead to a value
-_OURS = ("file", "page", "item", "min_confidence", "review")
-_FILE, _PAGE, _ITEM, _LEAST, _REVIEW = ((name,) for name in _OURS)
+_OURS: list[Column] = [("file",), ("page",), ("item",), ("min_confidence",), ("review",)]
+_FILE, _PAGE, _ITEM, _LEAST, _REVIEW = _OURS
 _REVIEW_HEADER = ("file", "page", "field", "value", "printed as", "confidence", "reason")
 
 
@@ -70,7 +70,7 @@ class Book:
     def _add_doubts(self, reply: Row, question: str, origin: dict[Column, Cell]) -> set[str]:
         """Put them on the review sheet, and give the pointers of the cells to mark."""
         data = data_of(reply)
-        paths = {pointer(path): path for path in _paths(data)}
+        paths: dict[str | None, Path] = {pointer(path): path for path in _paths(data)}
         sources, scores, marked = reply.get("sources") or {}, confidence_of(reply), set[str]()
         shown = sorted({picture["page"] for picture in reply.get("images", ())})
         only_page = shown[0] if len(shown) == 1 else origin.get(_PAGE, Cell()).value
@@ -102,7 +102,7 @@ class Book:
     ) -> dict[Column, Cell]:
         """The cells that `node` gives its row. The items of its lists become rows of their own."""
         if isinstance(node, dict):
-            cells = {}
+            cells: dict[Column, Cell] = {}
             for key, child in node.items():
                 cells |= self._cells(child, (*path, key), (*column, key), origin, marked, sheet)
             return cells
@@ -119,7 +119,7 @@ class Book:
             node = len(node)
         elif isinstance(node, list):
             node = json.dumps(node, ensure_ascii=False)
-        if column in ((name,) for name in _OURS):
+        if column in _OURS:
             column = ("data", *column)
         return {column or ("value",): Cell(node, is_doubtful)}
 

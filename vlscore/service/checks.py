@@ -63,7 +63,7 @@ def _line_amounts(data: Data) -> Iterator[Check]:
         quantity, price, amount = (_amount(line, key) for key in keys)
         if quantity is not None and price is not None and amount is not None:
             # The printed price may have been rounded, and a refund's sign may stand on one side.
-            slack = _CENT * max(1, abs(quantity) / 2)
+            slack = max(_CENT, abs(quantity) * _CENT / 2)
             products = quantity * price, quantity * price * with_tax
             fits[number] = any(abs(abs(each) - abs(amount)) <= slack for each in products)
     if wrong := [number for number, fit in fits.items() if not fit]:
@@ -99,7 +99,7 @@ def _lines_add_up(data: Data) -> Iterator[Check]:
     lines, subtotal = _lines(data), _amount(data, "subtotal")
     if not lines or subtotal is None:
         return
-    added, slack = sum(lines.values(), Decimal()), _CENT * max(1, Decimal(len(lines)) / 2)
+    added, slack = sum(lines.values(), Decimal()), max(_CENT, len(lines) * _CENT / 2)
     # A subtotal may come after the changes, and be without a tax that the lines' prices include.
     gaps = _subsets([*_changes(data).values(), -(_amount(data, "tax") or Decimal())])
     passed = any(abs(added + gap - subtotal) <= slack for gap in gaps)

@@ -21,6 +21,8 @@ _WIDEST_SPACE = 0.7  # of a line's height. A wider gap parts two cells
 _SIGNIFICANT = regex.compile(r"[\p{L}\p{N}\p{S}]|(?<=\d)\p{P}(?=\d)")
 _SPACED = r"[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}]]"
 _INSIDE_A_WORD = regex.compile(rf"(?V1)(?<={_SPACED}){_SPACED}|(?<=\d)[-.,/:']\d|(?<=\d[-.,/:'])\d")
+# Leaders, and the dash of a period such as 1.5.24-31.5.24.
+_BEFORE_A_DATE = regex.compile(r"(?<![\p{L}\d])[-.,/](?=\d)|(?<=\d[./]\d+)-(?=\d+[./]\d)")
 _plain_letter = lru_cache(4096)(plain)
 
 
@@ -83,7 +85,7 @@ class PageText:
 
     def find_figure(self, value: date | Decimal, locale: str | None) -> list[Match]:
         if locale not in self._figures:
-            self._figures[locale] = figures = defaultdict(list)
+            figures = self._figures.setdefault(locale, defaultdict(list))
             for cell in self._cells:
                 for span, reading in _figures(cell.text, locale):
                     figures[reading].append(Match((Piece(cell, span),)))
@@ -189,7 +191,7 @@ def _with_marks(piece: Piece, text: str) -> Piece:
 
 def _figures(text: str, locale: str | None) -> Iterator[tuple[range, date | Decimal]]:
     dated: set[int] = set()
-    for span, days in find_dates(text, locale):
+    for span, days in find_dates(_BEFORE_A_DATE.sub(" ", text), locale):
         dated.update(span)
         yield from product([span], days)
     for span, numbers in find_amounts(text, locale):

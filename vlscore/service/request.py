@@ -101,7 +101,6 @@ class Request:
         return next((task for task in tasks if isinstance(task, Convert)), None)
 
 
-
 class Logprob(NamedTuple):
     piece: bytes
     logprob: float

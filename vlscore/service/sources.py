@@ -73,8 +73,9 @@ def _row(
     for path in sorted(fields, key=lambda path: (_is_count(values[path]), len(fields[path]))):
         places = fields[path]
         if anchor:
-            place = min(places, key=lambda p: (_lines_apart(p, anchor), p.match in taken, p.box))
-            if _is_count(values[path]) and _lines_apart(place, anchor) > _ITEM_LINES:
+            apart = {place: _lines_apart(place, anchor) for place in places}
+            place = min(places, key=lambda p: (apart[p], p.match in taken, p.box))
+            if _is_count(values[path]) and apart[place] > _ITEM_LINES:
                 continue
         else:
             place = anchor = max(places, key=lambda p: (p.match not in taken, p.fit[1:]))

@@ -19,6 +19,7 @@ from ...engine.jobs import Finished, Generate, Inference, Token
 from ..checks import run_checks
 from ..confidence import Leaf, scored_leaves
 from ..draft import Draft
+from ..line_items import LineItems
 from ..page_text import PageText
 from ..request import Delta, Extract, Logprob, Question
 from ..schema_dialects import is_example
@@ -51,6 +52,7 @@ class Extraction(Generation):
         rule = schema.lark(not may_break_lines(question), as_printed=task.as_printed)
         super().__init__(question, context, messages, rule, needs_logprobs=True)
 
+        self._lines = LineItems() if task.checked else None
         self._draft: Draft | None = None
         self._rechecks: dict[Inference, tuple[Leaf, list[Logprob]]] = {}
         self._strict: Extraction | None = None
@@ -66,11 +68,19 @@ class Extraction(Generation):
     def take(self, inference: Inference, event: Token | Finished) -> list[Delta]:
         if self._strict:
             self._take_strict(self._strict, inference, event)
-        elif self._draft:
+        elif not self._draft:
+            return self._take_first(inference, event)
+        elif inference in self._rechecks:  # not a late token of an answer that we cut short
             self._take_recheck(self._draft, inference, event)
-        else:
-            return super().take(inference, event)
         return []
+
+    def _take_first(self, inference: Inference, event: Token | Finished) -> list[Delta]:
+        deltas = super().take(inference, event)
+        if self._lines and not (self.done or self._draft):
+            self._lines.add([token for delta in deltas for token in delta.logprobs])
+            if self._lines.is_stuck and self._question.stop_on_repetition:
+                deltas += self._finish("repetition")
+        return deltas
 
     def run_out_of_time(self) -> list[Delta]:
         if not self._draft:
@@ -83,14 +93,19 @@ class Extraction(Generation):
         if answer.calls:
             return
         if answer.finish_reason != "stop" or self.parser.channel == "stopped":
-            return self._give_no_data(f"was cut short ({answer.finish_reason})")
+            if not (tokens := self._lines.closed() if self._lines else []):
+                return self._give_no_data(f"was cut short ({answer.finish_reason})")
+            answer.text = b"".join(token.piece for token in tokens).decode().strip()
+            answer.logprobs = tokens
+            message = f"The answer was cut short ({answer.finish_reason}), so lines may be missing."
+            answer.notices.append(Notice("lines_cut_short", message))
         try:
             draft = Draft(answer.text, scored_leaves(answer.logprobs), self._schema, self._task)
         except (ValueError, RecursionError):
             return self._give_no_data("is not whole JSON")
         self._draft = draft
         # An answer that the model reasoned its way to is not overruled by one that it did not.
-        if self._may_recheck and not answer.reasoning:
+        if self._may_recheck and not answer.reasoning and answer.finish_reason != "deadline":
             for leaf in draft.doubtful()[:_MOST_RECHECKED]:
                 self._recheck(draft, leaf)
         if not self._rechecks:
@@ -125,9 +140,8 @@ class Extraction(Generation):
             self._after_rechecks(draft)
 
     def _after_rechecks(self, draft: Draft) -> None:
-        if self._task.checked:  # one stray value is not worth writing every line again
-            draft.drop_unread()
-        if not draft.unread:
+        # In a preset, one stray value is not worth writing every line again.
+        if self._task.checked or not draft.unread:
             return self._settle(draft)
         task = self._task._replace(as_printed=False, recheck=False)
         try:
@@ -147,6 +161,8 @@ class Extraction(Generation):
 
     def _settle(self, draft: Draft) -> None:
         self.close()
+        if self._task.checked:
+            draft.drop_unread()
         if fault := self._schema.fault(draft.data):
             return self._give_no_data(fault)
         scores = draft.confidence()
