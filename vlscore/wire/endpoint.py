@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 import flask
+from opentelemetry.metrics import set_meter_provider
 
 from processing.errors import RequestError, StartupError
 
@@ -17,9 +18,12 @@ from ..service.watchdog import watch
 from .body import parse_body
 from .exchange import Exchange
 from .http import json_response, respond
+from .metrics import observe
 from .middleware import guard, keep_requests_out_of_logs
+from .telemetry import meter_provider, scrape
 
 _ROUTES = "azureml_inference_server_http.server.routes"
+_CONFIG = "azureml_inference_server_http.server.config"
 
 
 class Endpoint:
@@ -31,13 +35,18 @@ class Endpoint:
             raise StartupError("Unset WORKER_PRELOAD: the engine's threads do not survive a fork.")
         if self.service:
             self.service.close()
-        self.service = Service(load_settings())
-        gc.freeze()  # or each full collection would walk torch and transformers, with the GIL held
         # The server has imported its routes by now, and has not yet registered them.
         blueprint = getattr(sys.modules.get(_ROUTES), "main_blueprint", None)
+        if blueprint is not None:  # before the model, so that a bad setting is found at once
+            config = sys.modules[_CONFIG].config
+            key = config.app_insights_key if config.app_insights_enabled else None
+            set_meter_provider(meter_provider(key))
+        self.service = Service(load_settings())
+        gc.freeze()  # or each full collection would walk torch and transformers, with the GIL held
         watch(self.service, exit_process=blueprint is not None)
         if blueprint is not None:
             self._extend(blueprint, self.service)
+            observe(self.service.admission)
             keep_requests_out_of_logs()
 
     def run(self, request: flask.Request | str | bytes | dict[str, Any]) -> flask.Response | str:
@@ -74,5 +83,6 @@ class Endpoint:
             blueprint.add_url_rule(
                 "/v1/models/<path:name>", "model", lambda name: json_response(model)
             )
+            blueprint.add_url_rule("/metrics", "metrics", scrape)
         except (AssertionError, AttributeError):  # this is not the server's public API
             log.warning("This inference server takes no /v1 routes. Send chat requests to /score.")

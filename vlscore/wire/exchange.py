@@ -1,4 +1,4 @@
-"""One request, from its body to its reply and its line in the log."""
+"""One request, from its body to its reply, its metrics and its line in the log."""
 
 import json
 import re
@@ -17,7 +17,9 @@ from ..service.service import Service
 from .chat import ChatRequest
 from .chat_reply import DONE, ChatReply, event
 from .fields import plain_name
+from .metrics import measure
 from .pages_stream import page_events
+from .request_log import Record, task_name
 from .scoring import read_scoring
 from .scoring_reply import scoring_reply
 
@@ -36,6 +38,7 @@ class Exchange:
         self._ticket: Ticket | None = None
         self._call: Call | PagedCall | None = None
         self._dialect: str | None = None
+        self._task: str | None = None
         self._code: str | None = None
         self._deadline_ms: float = service.settings.deadline_ms
         self._closed = False
@@ -60,7 +63,7 @@ class Exchange:
                 fields = {key: value for key, value in fields.items() if key not in chat_keys}
                 request = read_scoring(fields, service.settings)
                 del fields  # the base64, which is larger than the files
-                self._deadline_ms = request.deadline_ms
+                self._deadline_ms, self._task = request.deadline_ms, task_name(request)
                 self._call = call = service.start(request, ticket, self._gone)
                 if isinstance(call, PagedCall) and request.stream and may_stream:
                     return self._events(page_events(call, service.name, request.named))
@@ -69,7 +72,7 @@ class Exchange:
             chat = ChatRequest.read(fields, service.settings)
             del fields
             request = chat.internal(service.settings)
-            self._deadline_ms = request.deadline_ms
+            self._deadline_ms, self._task = request.deadline_ms, task_name(request)
             self._call = service.start(request, ticket, self._gone)
             reply = ChatReply(chat, service.name)
             if chat.stream and may_stream:
@@ -105,27 +108,15 @@ class Exchange:
             self._call.cancel()
         if self._ticket:
             self._ticket.close()
-        log.info("%s", json.dumps(self._log_line()))
-
-    def _log_line(self) -> dict[str, Any]:
-        """Numbers and our own words: never a prompt, a picture, an answer or a question's name."""
-        line = {
-            "event": "request",
-            "id": self._id,
-            "dialect": self._dialect,
-            "status": self.status,
-            "code": self._code,
-        }
-        if self._call:
-            outcome = self._call.so_far()
-            ends = {
-                getattr(answer, "finish_reason", "error") for answer in outcome.answers.values()
-            }
-            line |= {
-                "finish_reason": ",".join(sorted(ends)) if self.status == 200 else None,
-                "images": len(outcome.pictures),
-                **outcome.usage(),
-                "estimated_ms": outcome.estimated_ms,
-                **outcome.timings._asdict(),
-            }
-        return line | {"total_ms": round((time.monotonic() - self._began) * 1000)}
+        record = Record(
+            self._id,
+            self._service.name,
+            self._dialect,
+            self._task,
+            self.status,
+            self._code,
+            round((time.monotonic() - self._began) * 1000),
+            self._call.so_far() if self._call else None,
+        )
+        measure(record)
+        log.info("%s", json.dumps(record.line()))

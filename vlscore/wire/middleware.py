@@ -12,6 +12,7 @@ from .connection import Connection
 
 QUERY, BODY_READ = "vlscore.query", "vlscore.body_read"  # keys of the WSGI environment
 _WRITE_SECONDS = 30
+_KNOWN_PATH = re.compile(r"/(score|metrics|swagger\.json|v1/chat/completions|v1/models)?(?=/|$)")
 
 
 def guard(app: Any) -> None:
@@ -51,7 +52,7 @@ def _known_paths_only(record: logging.LogRecord) -> bool:
     """A mistyped URL has its query in its path, and a referrer is a URL too."""
     if isinstance(fields := record.args, dict):
         method, path = fields.get("m"), fields.get("U") or ""
-        known = re.match(r"/(score|swagger\.json|v1/chat/completions|v1/models)?(?=/|$)", path)
+        known = _KNOWN_PATH.match(path)
         fields["r"] = f"{method} {known[0] if known else '-'} {fields.get('H')}" if path else "-"
         fields["f"] = "-"
     return True
