@@ -2,33 +2,34 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
 
+import numpy as np
 import pytest
 import yaml
 from PIL import Image
-from typer.testing import CliRunner
 
+import batch_score
 from processing.errors import StartupError
 from vlscore.batch.results import Results
 from vlscore.batch.runner import BatchRequest
-from vlscore.command.main import app
+from vlscore.client.local import shaping
+from vlscore.service.presets import SCHEMAS
 from vlscore.service.settings import Settings
 
 from .conftest import SMOLVLM
+from .support.commands import document, invoke, merge, rows_of
+from .support.pdfs import one_page, printed
 from .support.pictures import b64, clip, mosaic
 from .support.scripted import writing
 from .support.server import ROOT, Server, wait_for
 
 COMMAND = [sys.executable, "-m", "vlscore"]
-
-
-def invoke(*words):
-    return CliRunner().invoke(app, [*map(str, words)], catch_exceptions=False)
 
 
 @pytest.fixture
@@ -65,6 +66,25 @@ def test_ask_draws_the_boxes(tiny, score, picture, tmp_path):
     drawn = Image.open(tmp_path / "out.png")
     assert drawn.getpixel((80, 150)) == drawn.getpixel((240, 150)) == (255, 0, 0)
     assert drawn.getpixel((160, 150)) == mosaic(1).getpixel((160, 150))
+
+
+def test_ask_draws_the_sources_on_each_page_that_has_one(tiny, score, tmp_path):
+    (pdf := tmp_path / "a.pdf").write_bytes(
+        merge([one_page(printed(w)) for w in "Ay Bee Cy".split()])
+    )
+    schema = json.dumps({"type": "array", "items": {"type": "string"}})
+    words = "ask", pdf, "--model", tiny()[0], "--schema", schema, "--no-recheck", "--json"
+    with writing(score, '["Bee", "Cy", "Dee"]'):
+        sources = json.loads(invoke(*words, "--draw", tmp_path / "out.png").stdout)["sources"]
+    assert [source["page"] for source in sources.values()] == [2, 3]
+    drawn = np.asarray(Image.open(tmp_path / "out.png"))
+    scale = drawn.shape[1] / 300
+    assert len(drawn) == pytest.approx(2 * 200 * scale, abs=2)
+    for sheet, source in zip(np.array_split(drawn, 2), sources.values(), strict=True):
+        down, across = np.nonzero((sheet == (255, 0, 0)).all(axis=2))
+        left, _, right, bottom = source["box"]  # its label is above
+        found = across.min() / scale, across.max() / scale, down.max() / scale
+        assert found == pytest.approx((left, right, bottom), abs=2)
 
 
 def test_a_model_that_cannot_be_downloaded_gives_one_line_with_the_cure():
@@ -133,10 +153,6 @@ def test_check_passes_a_good_deployment_and_names_each_problem(tiny, picture, tm
     assert "at w8a16" in bad.stdout, "it is tried before float32 is advised"
 
 
-def rows_of(file):
-    return [json.loads(line) for line in file.read_text().splitlines()]
-
-
 def test_a_killed_batch_resumes_with_each_file_once(tiny, score, tmp_path):
     folder, out, request = tmp_path / "scans", tmp_path / "results.jsonl", tmp_path / "request.json"
     (folder / "more").mkdir(parents=True)
@@ -176,6 +192,39 @@ def test_a_killed_batch_resumes_with_each_file_once(tiny, score, tmp_path):
     assert out.read_bytes() == finished
 
 
+def test_the_summary_counts_what_is_wrong_with_rows_that_are_no_errors(tiny, score, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    words = ["batch", folder, "--out", tmp_path / "out", "--model", tiny()[0], "--no-recheck"]
+    wrong = dict.fromkeys(SCHEMAS["receipt"]["properties"])
+    wrong |= {"line_items": [], "subtotal": 10, "tax": 1, "total": 99}
+    mosaic(1).save(folder / "a.png")
+    with writing(score, json.dumps(wrong)):
+        summary = invoke(*words, "--preset", "receipt").stdout
+    assert "1 rows, of which 0 are errors. Of the rest: 1 with a failed check." in summary
+
+    (tmp_path / "out").unlink()
+    (tmp_path / "request.json").write_text('{"preset": "receipt", "max_tokens": 3}')
+    (folder / "b.pdf").write_bytes(document(2))
+    for _ in "run", "resumed":
+        summary = invoke(*words, "--request", tmp_path / "request.json", "--each-page").stdout
+        assert "Of the rest: 2 with no data, 2 with an answer that was cut short." in summary
+
+
+def test_the_batch_endpoint_finishes_a_document_of_any_length(tiny, tmp_path, monkeypatch):
+    (tmp_path / "request.json").write_text('{"convert": "text", "text_layer": true}')
+    (tmp_path / "long.pdf").write_bytes(document(40))
+    monkeypatch.setenv("VLSCORE_MODEL", str(tiny()[0]))
+    monkeypatch.setenv("VLSCORE_BATCH_REQUEST", str(tmp_path / "request.json"))
+    monkeypatch.setenv("VLSCORE_DEADLINE_MS", "1")
+    batch_score.init()
+    try:
+        [row] = map(json.loads, batch_score.run([str(tmp_path / "long.pdf")]))
+    finally:
+        batch_score.client.__exit__()
+    assert re.findall(r"page (\d+) of", row["result"]) == [str(n) for n in range(1, 41)]
+    assert (row["next_pages"], row["finish_reason"]) == (None, "stop")
+
+
 def test_eval_runs_the_files_that_the_truth_names(tiny, score, tmp_path):
     for number in range(3):
         mosaic(number).save(tmp_path / f"{number}.png")
@@ -202,7 +251,10 @@ def test_results_of_format_1_stay_readable(tmp_path):
     (tmp_path / "request.json").write_text(
         '{"Prompt": "Go", "labels": ["a", "b"], "max_tokens": "9"}'
     )
-    identity = BatchRequest(tmp_path / "request.json", Settings()).identity("weights")
+    unset = dict.fromkeys(("preset", "each_page", "convert", "text_layer", "skip_blank"))
+    request = BatchRequest(tmp_path / "request.json", Settings(), **unset)
+    identity = request.identity(["weights", shaping(Settings())])
+    assert identity != request.identity(["weights", shaping(Settings(skip_blank=True))])
     (out := tmp_path / "out").write_text(
         '{"file": "a.png", "format": 1, "request_id": "661bfa3c2a73ad57", "result": "a"}'
     )
@@ -270,3 +322,7 @@ def test_installed_outside_the_checkout(source, tiny, picture, tmp_path):
         )
         assert server.is_alive(route="/swagger.json?version=3")
         assert "main thread" not in server.log()
+
+        (tmp_path / "a.pdf").write_bytes(document(1))
+        run(command, "convert", "a.pdf", "--out", ".", "--text-layer", "--endpoint", server.url)
+        assert "page 1 of" in (tmp_path / "a.md").read_text()

@@ -2,29 +2,23 @@
 
 import hashlib
 import json
-import math
-import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from processing.errors import RequestError, StartupError
 from processing.files import kind_of
 
+from ..client.base import Client
+from ..client.documents import whole
 from ..engine.faults import log_fault
 from ..service.request import Upload
-from ..service.service import Service
 from ..service.settings import Settings
 from ..wire.body import parse_body
 from ..wire.fields import plain_name
 from ..wire.scoring import ScoringRequest
-from ..wire.scoring_reply import scoring_reply
 from .results import Row, stamped
 
-_IN_FLIGHT = 8
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx")
 
 
@@ -75,50 +69,34 @@ class BatchRequest:
             where = f" in {path}" if path else ""
             raise StartupError(f"The request{where} cannot be used. {error}") from None
 
-    def identity(self, model: str) -> str:
+    def identity(self, origin: list[Any], but: Iterable[str] = ()) -> str:
         """Of all that shapes an answer. Results files hold it, so it must never change in meaning.
 
         Fields at their defaults are left out: one that a later release adds then changes nothing.
         """
         given = self.fields.model_dump(
-            by_alias=True, exclude_defaults=True, exclude={"deadline_ms"}
+            by_alias=True, exclude_defaults=True, exclude={"deadline_ms", "stream", *but}
         )
-        names = {"precision", "max_new_tokens", "max_image_tokens", "revision", "processor_kwargs"}
-        settings = {n: getattr(self._settings, n) for n in sorted(names)}
-        text = json.dumps([model, settings, sorted(given.items())])
+        text = json.dumps([*origin, sorted(given.items())])
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
-    def rows(self, service: Service, files: Iterable[tuple[str, Path]]) -> Iterator[Row]:
-        """A row for each named file, as each ends. Several are in flight, so that they batch."""
-        waiting, identity = iter(files), self.identity(service.files.fingerprint())
-        width = min(_IN_FLIGHT, service.settings.max_requests)
-        pool, running = ThreadPoolExecutor(width), dict[Future[Row], str]()
-        try:
-            while True:
-                for name, path in islice(waiting, width - len(running)):
-                    running[pool.submit(self._reply, service, path)] = name
-                if not running:
-                    return
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    if service.engine.is_shut_down:
-                        raise StartupError("The engine stopped. Run the batch again to resume.")
-                    yield stamped(running.pop(future), identity, future.result())
-        finally:
-            pool.shutdown(wait=False)
+    def rows(self, client: Client, files: Iterable[tuple[str, Path]]) -> Iterator[Row]:
+        """A row for each named file, as each ends."""
+        identity = self.identity(client.origin())
 
-    def _reply(self, service: Service, path: Path) -> Row:
+        def row(file: tuple[str, Path]) -> Row:
+            name, path = file
+            return stamped(name, identity, self._reply(client, path))
+
+        return client.in_flight(row, files)
+
+    def _reply(self, client: Client, path: Path) -> Row:
         try:
-            request = self.fields.internal([read_upload(path, self._settings)], self._settings)
-            while True:
-                try:
-                    outcome = service.answer(replace(request, deadline_ms=math.inf))
-                    return scoring_reply(outcome, service.name, request.named)
-                except RequestError as error:
-                    if error.code != "overloaded":
-                        raise
-                time.sleep(0.5)  # until another file frees its memory
+            return whole(client, self.fields, read_upload(path, self._settings))
         except RequestError as error:
             return error.as_json()
+        except StartupError:
+            raise
         except Exception as error:
             log_fault("answering a file", error)
             return RequestError.internal().as_json()

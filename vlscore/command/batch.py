@@ -5,26 +5,27 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 from processing.errors import StartupError, quoted
 
 from ..batch.columns import schema_for
-from ..batch.results import Results, Row, read_results
+from ..batch.results import TROUBLES, Results, Row, read_results
 from ..batch.runner import BatchRequest, files_under
 from ..batch.truth import Truth, match_files
-from ..service.model_files import find_model
-from ..service.settings import Settings
-from ..service.watchdog import running
+from ..client.base import Client
+from .progress import progress
 
 
 def run(
-    folder: Path, request_file: Path | None, out: Path, flags: dict[str, Any], settings: Settings
+    folder: Path, request_file: Path | None, out: Path, flags: dict[str, Any], client: Client
 ) -> None:
-    request = BatchRequest(request_file, settings, **flags)
-    results = _answer(request, _files(folder, out, request_file), out, settings)
-    print(f"{out} has {len(results.done)} rows, of which {results.errors} are errors.")
+    request = BatchRequest(request_file, client.settings, **flags)
+    results = _answer(request, files_in(folder, out, request_file), out, client)
+    counts = results.troubles
+    others = [f"{counts[name]} with {words}" for name, words in TROUBLES.items() if counts[name]]
+    print(
+        f"{out} has {len(results.done)} rows, of which {counts['error']} are errors."
+        + (f" Of the rest: {', '.join(others)}." if others else "")
+    )
 
 
 def run_for_truth(
@@ -33,22 +34,22 @@ def run_for_truth(
     request_file: Path | None,
     out: Path | None,
     flags: dict[str, Any],
-    settings: Settings,
+    client: Client,
 ) -> tuple[list[Row], str | None]:
     """The results for the files that the truth names, and the locale that they were asked with."""
-    schema = None if request_file else schema_for(truth)
-    request = BatchRequest(request_file, settings, schema=schema, **flags)
-    files = _files(folder, out, request_file)
+    schema = None if request_file or flags["preset"] else schema_for(truth)
+    request = BatchRequest(request_file, client.settings, schema=schema, **flags)
+    files = files_in(folder, out, request_file)
     if not (named := match_files(truth, files).values()):
         first = quoted(next(iter(truth)))
         raise StartupError(f"{folder} holds none of the truth's files, such as {first}.")
     with TemporaryDirectory() as scratch:
         out = out or Path(scratch, "results.jsonl")
-        _answer(request, {name: files[name] for name in named}, out, settings)
+        _answer(request, {name: files[name] for name in named}, out, client)
         return read_results(out), request.fields.locale
 
 
-def _files(folder: Path, *own: Path | None) -> dict[str, Path]:
+def files_in(folder: Path, *own: Path | None) -> dict[str, Path]:
     files, linked = files_under(folder, filter(None, own))
     for name in linked:
         print(
@@ -58,21 +59,11 @@ def _files(folder: Path, *own: Path | None) -> dict[str, Path]:
     return files
 
 
-def _answer(
-    request: BatchRequest, files: dict[str, Path], out: Path, settings: Settings
-) -> Results:
-    with Results(out, request.identity(find_model(settings).fingerprint())) as results:
+def _answer(request: BatchRequest, files: dict[str, Path], out: Path, client: Client) -> Results:
+    with Results(out, request.identity(client.origin()), one_model=bool(client.url)) as results:
         if waiting := [(name, path) for name, path in files.items() if name not in results.done]:
-            console = Console(stderr=True)
-            columns = *Progress.get_default_columns(), MofNCompleteColumn()
-            with (
-                running(settings) as service,
-                Progress(*columns, console=console, disable=not console.is_terminal) as bar,
-            ):
-                task = bar.add_task("Files", total=len(files), completed=len(files) - len(waiting))
-                for row in request.rows(service, waiting):
+            with client, progress("Files", len(files) - len(waiting), len(files)) as advance:
+                for row in request.rows(client, waiting):
                     results.add(row)
-                    bar.advance(task)
-                    if not console.is_terminal:
-                        console.out(f"{bar.tasks[0].completed:.0f}/{len(files)}")
+                    advance("")
     return results

@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -12,6 +12,10 @@ from plugins import DEFAULT_MODEL
 from processing.errors import RequestError, StartupError
 
 from ..service.settings import load_settings
+from .export import export
+
+if TYPE_CHECKING:
+    from ..client.base import Client
 
 app = typer.Typer(
     help="Run vision-language models on CPU, here or on Azure ML.",
@@ -48,6 +52,39 @@ Locale = Annotated[
 Recheck = Annotated[
     bool | None, Option(help="Ask again for a schema's doubtful fields. [default: recheck]")
 ]
+Endpoint = Annotated[
+    str | None,
+    Option(metavar="URL", help="Use a running service, with the key in VLSCORE_KEY, and no model."),
+]
+Parallel = Annotated[
+    int | None,
+    Option(min=1, max=500, help="Requests at once.", show_default="8, or 4 with --endpoint"),
+]
+Preset = Annotated[
+    str | None, Option(metavar="invoice|receipt", help="A ready schema, with its checks.")
+]
+EachPage = Annotated[bool | None, Option("--each-page", help="Ask of every page on its own.")]
+Convert = Annotated[str | None, Option(metavar="markdown|text", help="Transcribe every page.")]
+TextLayer = Annotated[
+    bool | None, Option("--text-layer", help="Take a page from the PDF's own text if it is sound.")
+]
+SkipBlank = Annotated[bool | None, Option(help="Drop a picture's blank and repeated cells.")]
+PageNumbers = Annotated[str | None, Option(help='Such as "1-3,5".')]
+
+
+def _client(
+    endpoint: str | None, model: str | None, adapter: Path | None, parallel: int | None = None
+) -> "Client":
+    settings = load_settings(model=model, adapter=adapter)
+    if endpoint is None:
+        from ..client.local import Local
+
+        return Local(settings, parallel)
+    if model or adapter:
+        raise typer.BadParameter("An --endpoint has its own model. Drop --model and --adapter.")
+    from ..client.remote import Remote
+
+    return Remote(settings, endpoint, parallel)
 
 
 @app.command()
@@ -56,29 +93,44 @@ def ask(
     prompt: Prompt = None,
     model: Model = None,
     adapter: Adapter = None,
+    endpoint: Endpoint = None,
     schema: Annotated[str | None, Option(help="A JSON Schema, or a file that holds one.")] = None,
+    preset: Preset = None,
     labels: Annotated[list[str] | None, Option(help="Labels, between commas or repeated.")] = None,
     multi_label: Annotated[bool, Option("--multi-label", help="Score each label alone.")] = False,
     locate: Annotated[str | None, Option(help="What to find boxes for.")] = None,
-    draw: Annotated[Path | None, Option(help="Save the picture with the boxes drawn.")] = None,
+    draw: Annotated[
+        Path | None, Option(dir_okay=False, help="Save a picture of the boxes, or of the sources.")
+    ] = None,
+    each_page: EachPage = None,
+    convert: Convert = None,
+    text_layer: TextLayer = None,
+    skip_blank: SkipBlank = None,
     locale: Locale = None,
     recheck: Recheck = None,
     system: str | None = None,
-    pages: Annotated[str | None, Option(help='Such as "1-3,5".')] = None,
+    pages: PageNumbers = None,
     max_new_tokens: int | None = None,
     max_image_tokens: int | None = None,
     temperature: float | None = None,
     as_json: Annotated[bool, Option("--json", help="Print the whole reply.")] = False,
 ) -> None:
     """Ask about pictures, documents or a clip. The answer streams."""
-    if draw and not locate:
-        raise typer.BadParameter("--draw needs --locate")
+    if draw and not (files and (locate or schema or preset)):
+        raise typer.BadParameter("--draw needs a file, and --locate, --schema or --preset")
+    if draw and draw.resolve() in map(Path.resolve, files or ()):
+        raise typer.BadParameter("--draw would overwrite the file that is asked about")
     from .ask import run
 
     fields = {
         "prompt": prompt,
         "system": system,
         "schema": schema,
+        "preset": preset,
+        "each_page": each_page,
+        "convert": convert,
+        "text_layer": text_layer,
+        "skip_blank": skip_blank,
         "labels": labels[0] if labels and len(labels) == 1 else labels or None,
         "multi_label": multi_label,
         "locate": locate,
@@ -89,7 +141,7 @@ def ask(
         "max_image_tokens": max_image_tokens,
         "temperature": temperature,
     }
-    run(files or [], fields, load_settings(model=model, adapter=adapter), draw, as_json)
+    run(files or [], fields, _client(endpoint, model, adapter), draw, as_json)
 
 
 @app.command()
@@ -110,8 +162,10 @@ def download(
     """Download a model into the folder that deployment.yml registers."""
     from ..service import model_files
 
-    settings = load_settings(model=name or model, revision=revision)
-    name = settings.model or DEFAULT_MODEL
+    settings = load_settings(revision=revision)
+    if settings.model and not (name or model):
+        print("VLSCORE_MODEL is not what is deployed. Give NAME to fetch another.", file=sys.stderr)
+    name = name or model or DEFAULT_MODEL
     folder = out / name.rpartition("/")[2]
     model_files.download(name, settings.revision, folder, settings.trust_remote_code)
     print(f"{name} is in {folder}")
@@ -138,12 +192,13 @@ def check(
     precision: Annotated[
         str | None, Option(help="int4, int8 or w8a16, in place of VLSCORE_PRECISION.")
     ] = None,
+    skip_blank: SkipBlank = None,
 ) -> None:
     """Compare a precision with float32 on your model and files, and check the deployment's fit."""
     from .check import Trial, run
 
     trial = Trial(files or [], prompt, tokens)
-    given = {"model": model, "adapter": adapter, "precision": precision}
+    given = {"model": model, "adapter": adapter, "precision": precision, "skip_blank": skip_blank}
     if not run(trial, given, deployment, max_kl if reference else None):
         raise typer.Exit(1)
 
@@ -153,16 +208,62 @@ def batch(
     folder: Annotated[Path, Argument(exists=True, file_okay=False)],
     request: RequestFile = None,
     out: Annotated[Path, Option(dir_okay=False)] = Path("results.jsonl"),
+    preset: Preset = None,
     locale: Locale = None,
     recheck: Recheck = None,
+    each_page: EachPage = None,
+    convert: Convert = None,
+    text_layer: TextLayer = None,
+    skip_blank: SkipBlank = None,
     model: Model = None,
     adapter: Adapter = None,
+    endpoint: Endpoint = None,
+    parallel: Parallel = None,
 ) -> None:
     """Ask one request of every file in a folder. Run it again to resume."""
     from .batch import run
 
-    flags = {"locale": locale, "recheck": recheck}
-    run(folder, request, out, flags, load_settings(model=model, adapter=adapter))
+    flags = {
+        "preset": preset,
+        "locale": locale,
+        "recheck": recheck,
+        "each_page": each_page,
+        "convert": convert,
+        "text_layer": text_layer,
+        "skip_blank": skip_blank,
+    }
+    run(folder, request, out, flags, _client(endpoint, model, adapter, parallel))
+
+
+@app.command()
+def convert(
+    sources: Annotated[list[Path], Argument(exists=True, help="PDFs, pictures, or folders.")],
+    out: Annotated[Path, Option(file_okay=False, help="The folder for NAME.md of each document.")],
+    text_layer: TextLayer = None,
+    to: Annotated[Literal["markdown", "text"], Option(help="text writes NAME.txt.")] = "markdown",
+    pages: PageNumbers = None,
+    max_new_tokens: Annotated[int | None, Option(help="For each page.")] = None,
+    max_image_tokens: int | None = None,
+    skip_blank: SkipBlank = None,
+    request: RequestFile = None,
+    model: Model = None,
+    adapter: Adapter = None,
+    endpoint: Endpoint = None,
+    parallel: Parallel = None,
+) -> None:
+    """Turn documents of any length into Markdown. Run it again to resume."""
+    from .convert import run
+
+    flags = {
+        "convert": to,
+        "text_layer": text_layer,
+        "pages": pages,
+        "max_new_tokens": max_new_tokens,
+        "max_image_tokens": max_image_tokens,
+        "skip_blank": skip_blank,
+    }
+    if not run(sources, request, out, flags, _client(endpoint, model, adapter, parallel)):
+        raise typer.Exit(1)
 
 
 @app.command("eval")
@@ -180,10 +281,14 @@ def evaluate(
     ] = None,
     report: Annotated[Path | None, Option(dir_okay=False, help="Write an HTML page.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    preset: Preset = None,
     locale: Locale = None,
     recheck: Recheck = None,
+    skip_blank: SkipBlank = None,
     model: Model = None,
     adapter: Adapter = None,
+    endpoint: Endpoint = None,
+    parallel: Parallel = None,
 ) -> None:
     """Score results against known values, and show what each confidence threshold catches."""
     from ..batch.evaluation import evaluate
@@ -194,21 +299,25 @@ def evaluate(
     if report and report.resolve() in inputs:
         raise typer.BadParameter("--report would overwrite another of the command's files")
     known = read_truth(truth)
+    for_a_folder = out, preset, recheck, skip_blank, model, adapter, endpoint, parallel
     if len(sources) == 1 and sources[0].is_dir():
         from .batch import run_for_truth
 
-        settings = load_settings(model=model, adapter=adapter)
-        flags = {"locale": locale, "recheck": recheck}
-        rows, locale = run_for_truth(sources[0], known, request, out, flags, settings)
+        client = _client(endpoint, model, adapter, parallel)
+        flags = {"preset": preset, "locale": locale, "recheck": recheck, "skip_blank": skip_blank}
+        rows, locale = run_for_truth(sources[0], known, request, out, flags, client)
         runs = {str(out or sources[0]): rows}
-    elif out or model or adapter or recheck is not None or any(map(Path.is_dir, sources)):
+    elif any(given is not None for given in for_a_folder) or any(map(Path.is_dir, sources)):
         raise typer.BadParameter(
-            "Give results files, or one folder. Only a folder takes --out, --recheck, "
-            "--model and --adapter."
+            "Give results files, or one folder. Results files take only --truth, --locale, "
+            "--report and --json."
         )
     else:
         runs = read_runs(sources)
     show(evaluate(runs, known, locale), report, as_json)
+
+
+app.command()(export)
 
 
 def main() -> None:

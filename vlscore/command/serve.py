@@ -18,11 +18,15 @@ LAUNCH = (
 )
 
 
-def run(settings: Settings, port: int) -> None:
+def check_port(port: int) -> None:
     try:
         socket.create_server((HOST, port)).close()
     except (OSError, OverflowError):
         raise StartupError(f"Port {port} is in use or not allowed. Give another --port.") from None
+
+
+def run(settings: Settings, port: int) -> None:
+    check_port(port)
     files = find_model(settings)  # here, a failed download gives one line and not a server's log
     os.environ["VLSCORE_MODEL"] = str(files.folder)
     os.environ["VLSCORE_ADAPTER"] = str(files.adapter or "")

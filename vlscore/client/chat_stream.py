@@ -1,0 +1,85 @@
+"""A plain question as a chat, since only that dialect streams, and its events as a reply."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from processing.errors import StartupError
+
+from ..service.request import Delta, Upload
+from ..service.settings import Settings
+from ..wire.fields import Budgets, GenerationFields
+from ..wire.scoring import ScoringRequest
+from .failures import json_object, refusal_in
+from .replies import Reply
+
+_SHARED = GenerationFields.model_fields.keys() | Budgets.model_fields.keys()
+_TRANSLATED = {"prompt", "system", "max_new_tokens"}
+_CIRCUMSTANCES = ("model", "images", "videos", "warnings", "timings")
+
+
+def as_chat(
+    request: ScoringRequest, uploads: list[Upload], settings: Settings
+) -> dict[str, Any] | None:
+    """None if a chat could not give the same reply."""
+    if request.model_dump(exclude_defaults=True).keys() - _SHARED - _TRANSLATED:
+        return None
+    question = request.question(uploads, settings)
+    order = [part["index"] for part in question.messages[-1]["content"] if "index" in part]
+    if question.notices or order != sorted(order):  # a chat numbers its files as they come
+        return None
+    messages = [
+        message | {"content": [_part(part, uploads) for part in message["content"]]}
+        for message in question.messages
+    ]
+    return request.model_dump(include=_SHARED, exclude_unset=True) | {
+        "messages": messages,
+        "max_tokens": question.max_tokens,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+    }
+
+
+def file_params(chat: dict[str, Any], uploads: list[Upload]) -> dict[str, str]:
+    """What the caller calls each file, by what the service will."""
+    *earlier, last = chat["messages"]
+    names = {b64encode(upload.data).decode(): upload.param for upload in uploads}
+    return {
+        f"messages[{len(earlier)}].content[{number}].{kind}": names[part[kind]["url"]]
+        for number, part in enumerate(last["content"])
+        if (kind := part["type"]) != "text"
+    }
+
+
+def _part(part: dict[str, Any], uploads: list[Upload]) -> dict[str, Any]:
+    if part["type"] != "upload":
+        return part
+    upload = uploads[part["index"]]
+    kind = "video_url" if upload.is_video else "image_url"
+    return {"type": kind, kind: {"url": b64encode(upload.data).decode()}}
+
+
+def read_events(lines: Iterable[str]) -> Iterator[Delta | Reply]:
+    reply: Reply = {"result": ""}
+    for line in lines:
+        if not line.startswith("data:"):
+            continue
+        chunk = json_object(line.removeprefix("data:"))
+        if refusal := refusal_in(chunk):
+            raise refusal
+        reply |= {key: chunk[key] for key in _CIRCUMSTANCES if key in chunk}
+        if usage := chunk.get("usage"):
+            del usage["total_tokens"]
+            cached = usage.pop("prompt_tokens_details")
+            reply["usage"] = usage | cached
+        for choice in chunk.get("choices", ()):
+            delta = Delta(choice["delta"].get("content", ""), choice["delta"].get("reasoning", ""))
+            reply["result"] += delta.content
+            if delta.reasoning:
+                reply["reasoning"] = reply.get("reasoning", "") + delta.reasoning
+            if "finish_detail" in choice:
+                reply["finish_reason"] = choice["finish_detail"]
+            yield delta
+    if "finish_reason" not in reply:
+        raise StartupError("The endpoint's answer broke off. Ask again.")
+    yield reply
