@@ -26,7 +26,7 @@ _POSITION = re.compile(r"<(?:loc|link)_\d+>|<(?:loc_?\d*)?\Z")
 _CELL = re.compile(rf"<({_CELLS}|nl)>")
 _LANGUAGE = re.compile(r"\s*<_([^<>]*)_>")
 _KIND_OF_PICTURE = re.compile(r"<[a-z_]+>")
-_BULLET = re.compile(r"^(?:[\u00b7\u2022\u25aa\u25cf\u25e6]\s*|[-*]\s+)")
+_BULLET = re.compile(r"^(?:[\u00b7\u2022\u25aa\u25cf\u25e6\ue000-\uf8ff]\s*|[-*]\s+)")
 _NUMBER = re.compile(r"(\d{1,9})[.)]\s+")
 
 

@@ -43,7 +43,6 @@ class Call:
             while self._open:
                 now = time.monotonic()
                 if now >= self._deadline:
-                    self.ran_out_of_time = True
                     self._job.cancel()
                     for responder in self._open:
                         yield from responder.run_out_of_time()
@@ -55,6 +54,7 @@ class Call:
                 else:
                     yield from self._next(min(self._deadline - now, _POLL_SECONDS))
                 self._open = [responder for responder in self._open if not responder.done]
+            self.ran_out_of_time = time.monotonic() >= self._deadline
         finally:
             self.cancel()
 

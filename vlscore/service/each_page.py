@@ -155,6 +155,7 @@ class PagedCall:
             bool(self._waiting)
             and len(self._window) < _MOST_AHEAD
             and (not running or self._service.admission.has_room_for_a_page())
+            and self._pace.is_rested
             and self._pace.has_time(running)
         )
 
@@ -177,6 +178,7 @@ class PagedCall:
             if is_first and not is_pages_own:
                 raise
             if error.code == "overloaded":
+                self._pace.was_refused()
                 return False
             is_late = error.code == "deadline_too_short" and self._deadline < math.inf
             if (is_late and not is_first) or self._service.engine.is_shut_down:
@@ -235,7 +237,7 @@ class PagedCall:
             return None
         if is_shut_down:
             raise RequestError.internal()
-        if not any(answer.completion_tokens for answer in page.answers()):
+        if not any(a.completion_tokens or a.finish_reason == "stop" for a in page.answers()):
             message = "The deadline came before any page was read. Retry, or raise `deadline_ms`."
             raise RequestError("overloaded", message, "deadline_ms")
         return page

@@ -10,10 +10,8 @@ from typing import NamedTuple
 from huggingface_hub import snapshot_download
 
 from plugins import DEFAULT_MODEL
-from plugins.registry import plugins_for
 from processing.errors import StartupError
 
-from ..engine.loading.checkpoint import check_folder, read_json
 from .settings import Settings
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -41,6 +39,11 @@ class ModelFiles(NamedTuple):
 
 def download(name: str, revision: str | None, into: Path | None = None, code: bool = False) -> Path:
     """To the hub's cache, or `into` a folder. What is already there is not fetched again."""
+    # These import torch, which a command that only finds a folder has no use for.
+    from plugins.registry import plugins_for
+
+    from ..engine.loading.checkpoint import check_folder, read_json
+
     config = _fetch(name, revision, None, ["config.json"]) / "config.json"
     if not config.exists():
         raise StartupError(

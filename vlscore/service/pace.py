@@ -13,6 +13,7 @@ _LONG_ANSWER = 4096  # tokens
 _AHEAD_SECONDS = 2.0  # of prefill: enough to decode a page in, and little for others to wait for
 _BATCHED_SHARE = 0.25  # of a decode step, what one more sequence adds to it
 _MARGIN = 1.5
+_RETRY_SECONDS = 1.0  # each try opens the file again
 
 
 class Pace:
@@ -22,7 +23,14 @@ class Pace:
         limits = (min(question.max_tokens or _LONG_ANSWER, _LONG_ANSWER) for question in written)
         self._longest = max(limits, default=0)
         self._lengths = deque[int](maxlen=8)  # of the latest pages' answers
-        self._prefill = 0.0
+        self._prefill = self._retry_at = 0.0
+
+    @property
+    def is_rested(self) -> bool:
+        return time.monotonic() >= self._retry_at
+
+    def was_refused(self) -> None:
+        self._retry_at = time.monotonic() + _RETRY_SECONDS
 
     def began(self, ticket: Ticket) -> None:
         self._prefill = ticket.seconds
