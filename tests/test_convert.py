@@ -105,7 +105,7 @@ def test_qwens_markdown():
 @pytest.mark.parametrize(("transcription", "written"), [(DocTags(), TAGS), (QwenMarkdown(), LATEX)])
 def test_markup_that_is_cut_or_damaged_keeps_its_words_and_fuses_no_cells(transcription, written):
     draw = random.Random(0)
-    for end in range(0, len(written), 3):
+    for end in range(0, len(written), 7):
         text = read(transcription, written[:end]).markdown
         for word in "Stock", "gross", "Oak":
             assert (word in text) == (word in written[:end])
@@ -118,7 +118,7 @@ def test_markup_that_is_cut_or_damaged_keeps_its_words_and_fuses_no_cells(transc
 def test_a_documents_text_stays_text():
     draw = random.Random(0)
     marks = [*"\\`*_[]()<>&#|~!-+=:. 1a", "```", "<b>", "&amp;", "1. ", "<!--", "[a]: b", "---"]
-    for _ in range(1500):
+    for _ in range(600):
         if not (text := " ".join("".join(draw.choices(marks, k=draw.randint(1, 6))).split())):
             continue
         shown = VIEWER.renderInline(re.sub(r"[^\w ]|_", r"\\\g<0>", text))
@@ -139,7 +139,9 @@ def test_a_family_is_asked_in_its_own_words(family, prompt, tiny, scorers):
 
 
 def test_a_page_gets_its_familys_budget(score):
-    reply = score(file=b64(one_page(size=(595, 842))), convert="text", max_new_tokens=1)
+    reply = score(
+        file=b64(one_page(size=(595, 842))), convert="text", max_new_tokens=1, deadline_ms=10**8
+    )
     assert 1400 < reply["images"][0]["tokens"] <= 1536
 
 

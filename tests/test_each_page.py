@@ -16,6 +16,7 @@ from vlscore.service.workers.reader import FileReader
 from vlscore.wire.scoring import read_scoring
 from vlscore.wire.scoring_reply import Reply
 
+from .support.pdfs import one_page, printed
 from .support.pictures import b64, mosaic, pdf, saved
 from .support.scripted import counting_work, writing
 from .support.server import wait_for
@@ -149,6 +150,28 @@ def test_a_page_that_outlasts_a_whole_deadline_is_marked_and_holds_up_no_other(s
         reply = score(file=document(1), convert="text", deadline_ms=1000, **SMALL)
     assert (reply["next_pages"], reply["finish_reason"]) == (None, "deadline")
     assert reply["result"].endswith("[Page 1 is incomplete: the deadline came.]")
+
+
+def test_a_page_that_finds_the_instance_full_waits_for_room(score):
+    admission, refusals = score.service.admission, [False, True]
+    admit = admission.admit
+
+    def crowded(*arguments):
+        if refusals and refusals.pop(0):
+            raise RequestError("overloaded", "Full.")
+        return admit(*arguments)
+
+    with mock.patch.object(admission, "admit", crowded):
+        reply = score(file=document(3), **EACH)
+    assert (["result" in page for page in reply["pages"]], refusals) == ([True] * 3, [])
+
+
+def test_a_damaged_page_of_a_pdf_spoils_no_other(score):
+    file = one_page(printed("Sound")).replace(b"/Count 1 /Kids[", b"/Count 2 /Kids[99 0 R ")
+    broken, sound = score(file=b64(file), **EACH)["pages"]
+    assert (broken["error"]["code"], "result" in sound) == ("invalid_image", True)
+    empty = one_page().replace(b"/Count 1 /Kids[3 0 R]", b"/Count 0 /Kids[     ]")
+    assert score(file=b64(empty), **EACH)["error"]["code"] == "invalid_image"
 
 
 def test_a_long_document_is_decoded_as_needed_kept_in_no_cache_and_freed_when_left(score):
