@@ -111,11 +111,11 @@ class Book:
         is_doubtful = any(pointer((*path, *below)) in marked for below in _paths(node))
         if isinstance(node, list) and self.lists_apart:
             for number, child in enumerate(node):
-                place, own = (*path, number), (*sheet, *column)
+                place, own = (*path, number), (*sheet, *(column or ("items",)))
                 numbers = [step + 1 for step in place if isinstance(step, int)]
                 item = ".".join(map(str, numbers)) if numbers[1:] else numbers[0]
                 self._rows[own].append(row := origin | {_ITEM: Cell(item)})
-                row |= self._cells(child, place, (), origin, marked, own or ("items",))
+                row |= self._cells(child, place, (), origin, marked, own)
             node = len(node)
         elif isinstance(node, list):
             node = json.dumps(node, ensure_ascii=False)
