@@ -326,3 +326,6 @@ def test_installed_outside_the_checkout(source, tiny, picture, tmp_path):
         (tmp_path / "a.pdf").write_bytes(document(1))
         run(command, "convert", "a.pdf", "--out", ".", "--text-layer", "--endpoint", server.url)
         assert "page 1 of" in (tmp_path / "a.md").read_text()
+        ui = [command, "ui", "--endpoint", server.url, "--port", "{port}"]
+        with Server(tmp_path, ui, root=tmp_path) as playground:
+            assert playground.is_alive(route="/config")

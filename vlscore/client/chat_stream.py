@@ -73,7 +73,7 @@ def read_events(lines: Iterable[str]) -> Iterator[Delta | Reply]:
             cached = usage.pop("prompt_tokens_details")
             reply["usage"] = usage | cached
         for choice in chunk.get("choices", ()):
-            delta = Delta(choice["delta"].get("content", ""), choice["delta"].get("reasoning", ""))
+            delta = Delta(*(choice["delta"].get(key) or "" for key in ("content", "reasoning")))
             reply["result"] += delta.content
             if delta.reasoning:
                 reply["reasoning"] = reply.get("reasoning", "") + delta.reasoning

@@ -74,6 +74,7 @@ class Local(Client):
                 self._check_engine()
                 if error.code != "overloaded":
                     raise
+            yield Delta()
             time.sleep(0.5)  # until another request frees its memory
         self._check_engine()
         yield reply

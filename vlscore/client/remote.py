@@ -1,5 +1,6 @@
 """A running service, reached directly or through Azure's front door. It imports no model code."""
 
+import json
 import logging
 import re
 from base64 import b64encode
@@ -27,6 +28,7 @@ _CONNECT_SECONDS = 10
 _LATE_SECONDS = 30  # past the deadline, after which no reply will come
 _LONGEST_PAUSE = 30
 _BACK_OFF = tenacity.wait_exponential(0.5, _LONGEST_PAUSE) + tenacity.wait_random(0, 0.25)
+_JSON = {"Content-Type": "application/json"}
 _LOOPBACK = re.compile(r"localhost|127\.[0-9.]+|::1")
 _Result = TypeVar("_Result")
 
@@ -128,7 +130,9 @@ class Remote(Client):
         """A response of status 200, which has been read unless it is the stream asked for."""
         seconds = (body.get("deadline_ms") or self.settings.deadline_ms) / 1000 + _LATE_SECONDS
         timeout = httpx2.Timeout(seconds, connect=_CONNECT_SECONDS)
-        request = self._http.build_request("POST", self._url, json=body, timeout=timeout)
+        request = self._http.build_request(
+            "POST", self._url, content=json.dumps(body), headers=_JSON, timeout=timeout
+        )
         try:
             response = self._http.send(request, stream=True)
             self._has_answered = True

@@ -18,7 +18,8 @@ def remarks(answer: Reply) -> list[str]:
     if "error" in answer:
         return [answer["error"]["message"]]
     said = [warning["message"] for warning in answer.get("warnings", ())]
-    said += [check["message"] for check in answer.get("checks") or () if check["passed"] is False]
+    checks = answer.get("checks") or ()
+    said += [f"A check failed. {check['message']}" for check in checks if not check["passed"]]
     is_said = any(warning["code"] == "page_incomplete" for warning in answer.get("warnings", ()))
     if (reason := answer.get("finish_reason", "stop")) != "stop" and not is_said:
         said.append(f"The answer was cut short ({reason}).")

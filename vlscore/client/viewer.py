@@ -32,8 +32,11 @@ def boxes_in(reply: Reply) -> dict[tuple[int, int], list[Box]]:
         for found in answer.get("objects") or ():
             [picture] = answer["images"]
             boxes[picture["file"], picture["page"]].append(Box(found["label"], found["box"]))
+        names = defaultdict(list)  # one printed value may fill several fields
         for pointer, source in (answer.get("sources") or {}).items():
-            boxes[source["file"], source["page"]].append(Box(pointer[1:], source["box"], True))
+            names[source["file"], source["page"], *source["box"]].append(pointer.split("/")[-1])
+        for (file, page, *sides), own in names.items():
+            boxes[file, page].append(Box(", ".join(own), sides, holds_text=True))
     return dict(sorted(boxes.items()))
 
 
@@ -80,7 +83,7 @@ def _draw(image: Image.Image, boxes: Sequence[Box], scale: float) -> None:
         left, top, right, bottom = (side * scale for side in box.sides)
         outline = left - margin, top - margin, right + margin, bottom + margin
         pen.rectangle(outline, outline=colour, width=width)
-        font = ImageFont.load_default(7 * width)
+        font = ImageFont.load_default((9 if box.holds_text else 7) * width)
         label = " ".join(box.label.split())
         if box.holds_text:
             x = max(0, min(outline[0], image.width - font.getlength(label)))

@@ -7,6 +7,7 @@ from typing import Any
 
 from processing.errors import RequestError, StartupError
 from processing.files import kind_of
+from processing.pages import Pages
 
 from ..batch.conversion import Conversion, Document, output_names
 from ..batch.runner import BatchRequest
@@ -91,9 +92,10 @@ def _finish(conversion: Conversion, document: Document) -> bool:
     rows, pages_by_remark = document.finish(), defaultdict(list)
     for row in rows:
         for remark in remarks(row):
-            pages_by_remark["error" if "error" in row else "warning", remark].append(row["file"])
+            pages_by_remark["error" if "error" in row else "warning", remark].append(row["page"])
     for (kind, remark), pages in pages_by_remark.items():
-        _say(kind, document.source, f"page{'s' * (len(pages) > 1)} {', '.join(pages)}: {remark}")
+        numbers = Pages.spelling([(0, page) for page in pages], name_files=False)
+        _say(kind, document.source, f"page{'s' * (len(pages) > 1)} {numbers}: {remark}")
     if not conversion.may_write(document.target):
         _say("warning", conversion.out / document.target, "It was edited, and is left as it is.")
     elif not all("error" in row for row in rows):

@@ -153,6 +153,19 @@ def serve(model: Model = None, adapter: Adapter = None, port: int = 5001) -> Non
 
 
 @app.command()
+def ui(
+    model: Model = None,
+    adapter: Adapter = None,
+    endpoint: Endpoint = None,
+    port: Annotated[int, Option(min=1)] = 7860,
+) -> None:
+    """Start a playground for the browser on 127.0.0.1."""
+    from .ui import run
+
+    run(_client(endpoint, model, adapter), port)
+
+
+@app.command()
 def download(
     name: Annotated[str | None, Argument(help=f"A hub name. [default: {DEFAULT_MODEL}]")] = None,
     model: Annotated[str | None, Option(help="The same as NAME.")] = None,

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from processing.errors import StartupError
 
-from ..service.model_files import find_model
 from ..service.settings import Settings
 
 HOST = "127.0.0.1"
@@ -26,6 +25,8 @@ def check_port(port: int) -> None:
 
 
 def run(settings: Settings, port: int) -> None:
+    from ..service.model_files import find_model  # it imports torch, which `ui` may not need
+
     check_port(port)
     files = find_model(settings)  # here, a failed download gives one line and not a server's log
     os.environ["VLSCORE_MODEL"] = str(files.folder)
