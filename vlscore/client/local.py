@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Generator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from threading import Event
@@ -13,8 +13,9 @@ from processing.errors import RequestError, StartupError
 
 from ..service.model_files import find_model
 from ..service.request import Delta, Upload
+from ..service.service import Service
 from ..service.settings import Settings
-from ..service.watchdog import running
+from ..service.watchdog import watch
 from ..wire.scoring import ScoringRequest
 from ..wire.scoring_reply import scoring_reply
 from .base import Client, Stopped
@@ -33,14 +34,15 @@ def shaping(settings: Settings) -> dict[str, Any]:
 class Local(Client):
     def __init__(self, settings: Settings, width: int | None = None) -> None:
         super().__init__(settings, min(width or _WIDTH, settings.max_requests))
-        self._open = ExitStack()
 
     def __enter__(self) -> Self:
-        self._service = self._open.enter_context(running(self.settings))
+        self._service = Service(self.settings)
+        watch(self._service, exit_process=False)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._open.close()
+        self._service.close()
+        self._service.engine.thread.join(10)  # so that Python does not exit beneath a kernel
 
     def origin(self) -> list[Any]:
         return [self._fingerprint, shaping(self.settings)]

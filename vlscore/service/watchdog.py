@@ -4,27 +4,12 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from ..engine.faults import log
 from .service import Service
-from .settings import Settings
 
 _POLL_SECONDS = 0.5
 _GRACE_SECONDS = 5.0
-
-
-@contextmanager
-def running(settings: Settings) -> Iterator[Service]:
-    """A watched service for the length of a command."""
-    service = Service(settings)
-    watch(service, exit_process=False)
-    try:
-        yield service
-    finally:
-        service.close()
-        service.engine.thread.join(10)  # so that Python does not exit beneath a kernel
 
 
 def watch(service: Service, exit_process: bool) -> None:
