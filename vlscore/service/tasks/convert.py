@@ -97,7 +97,7 @@ class Conversion(_Attempt):
         words, others = (len(set(answer.text.split())) for answer in (first, second))
         if others > (0.8 * words if second.finish_reason == "stop" else words):
             first.text, first.finish_reason = second.text, second.finish_reason
-            message = "The model got stuck in a loop, so the page was written again with sampling."
+            message = "The model looped, so the page was written again with sampling. Check it."
             first.notices.append(Notice("page_retried", message))
 
     def _settle(self) -> None:
