@@ -78,12 +78,13 @@ def test_the_ways_that_bills_add_up(changes):
         ({"tax": 0.0}, "total_adds_up"),
         ({"total": 1190.03}, "total_adds_up"),
         ({"discount": 190}, "total_adds_up"),
-        ({"tax": 1000, "total": 1000}, "total_adds_up"),
+        ({"tax": 1000, "total": 1000}, "tax"),
+        (dict.fromkeys(["discount", "tax", "total"], 1000), "tax"),
         ({"line_items": LINES[:1]}, "lines_add_up"),
         ({"line_items": LINES[:1], "subtotal": None}, "total_adds_up"),
         ({"line_items": [LINES[0], LINES[1] | {"amount": 0.0}]}, "line_amounts lines_add_up"),
         ({"line_items": [LINES[0] | {"quantity": 3}, LINES[1]]}, "line_amounts"),
-        ({"total": 1e308, "tax": 10**400}, "total_adds_up"),
+        ({"total": 1e308, "tax": 10**400}, "total_adds_up tax"),
         ({"date": None}, "date"),
         ({"date": "0024-03-14"}, "date due_date"),
         ({"date": str(date.today() + timedelta(9)), "due_date": None}, "date"),
@@ -101,13 +102,14 @@ def asked(score, answer, **fields):
 
 def test_an_invoice_comes_converted_checked_and_found(score):
     as_printed = {"date": "14.03.2024", "total": "1.190,00", "discount": "see 2 notes"}
+    as_printed["subtotal"] = "1.000.00"
     as_printed["line_items"] = [LINES[0] | {"quantity": "4 pcs"}, LINES[1]]
     reply = asked(score, INVOICE | as_printed, preset=" Invoice")
     assert reply["data"] == INVOICE
     assert [warning["code"] for warning in reply["warnings"]] == ["value_dropped"]
     assert reply["confidence"]["/discount"] == 0
     assert reply["confidence"].keys() - reply["sources"].keys() == {"/discount", "/shipping"}
-    assert [check["passed"] for check in reply["checks"]] == [True] * 6
+    assert [check["passed"] for check in reply["checks"]] == [True] * 7
     assert reply["checks"][3] == {
         "name": "total_adds_up",
         "passed": True,

@@ -88,9 +88,12 @@ def test_labels_pick_a_shapes_colour(trained_server, colour):
 
 def test_the_examples(trained_server):
     url, picture = f"{trained_server.url}/score", ROOT / "examples" / "invoice.png"
-    assert '{"invoice_number":"48213","date":"2026-03-14","total":719.4}' in example(
-        "extract_invoice.py", url, picture
-    )
+    said = example("extract_invoice.py", url, picture, "320")
+    assert '"invoice_number": "48213", "date": "2026-03-14"' in said
+    assert "passed: The total is 719.40." in said
+    with pytest.raises(subprocess.CalledProcessError) as refused:
+        example("extract_invoice.py", url, ROOT / "LICENSE")
+    assert refused.value.stderr.startswith("`file` ")
     scores = {
         line.split(":")[0]: float(line.split()[1])
         for line in example("moderate.py", url, picture).splitlines()

@@ -116,7 +116,7 @@ def _total_adds_up(data: Data) -> Iterator[Check]:
     included = [term for term in terms.values() if term in lines.values() or added + term == base]
     if tax := _amount(data, "tax"):
         terms["tax"] = tax
-        included += [tax] if abs(tax) < abs(total) * _HIGHEST_TAX else []
+        included.append(tax)
     expected = sum(terms.values(), base)
     slack = _CASH_ROUNDING if _shown(total)[-1] in "05" else _CENT
     passed = any(abs(expected - twice - total) <= slack for twice in _subsets(included))
@@ -127,6 +127,13 @@ def _total_adds_up(data: Data) -> Iterator[Check]:
     pointers = [f"/{key}" for key in ("total", *terms)]
     pointers += list(lines) if subtotal is None else ["/subtotal"]
     yield Check("total_adds_up", passed, message, pointers)
+
+
+def _tax(data: Data) -> Iterator[Check]:
+    """A model that is lost repeats one amount in every field, and those can cancel out."""
+    if (tax := _amount(data, "tax")) and (total := _amount(data, "total")):
+        message = f"The tax is {_shown(tax)}, of a total of {_shown(total)}."
+        yield Check("tax", abs(tax) < abs(total) * _HIGHEST_TAX, message, ["/tax"])
 
 
 def _date(data: Data) -> Iterator[Check]:
@@ -154,6 +161,7 @@ _RULES = {
     "line_amounts": _line_amounts,
     "lines_add_up": _lines_add_up,
     "total_adds_up": _total_adds_up,
+    "tax": _tax,
     "date": _date,
     "due_date": _due_date,
 }

@@ -13,7 +13,7 @@ from processing.errors import Notice, quoted
 from .confidence import Leaf, Path, probability
 from .loop_breaker import is_loop
 from .plain_question import plain_question, stated_value
-from .printed import amounts, dates, plain, without_unit
+from .printed import amounts, dates, plain, tidied
 from .request import Extract, Logprob
 from .schemas import Schema
 
@@ -199,7 +199,7 @@ class Draft:
         return _first(readings, "ambiguous_date", leaf, text) if readings else None
 
     def _amount(self, leaf: Leaf, text: str) -> Reading | None:
-        readings = amounts(without_unit(text), self._locale)
+        readings = amounts(tidied(text), self._locale)
         if len(readings) > 1:  # as JSON would have it: 1.234 is a fraction, and 1,234 is not
             thousands, fraction = readings
             readings = [fraction, thousands] if re.search(r"\.\d", text) else [thousands]

@@ -54,6 +54,7 @@ _UNIT = regex.compile(
     r"(?i)(?<=\d) ?(?:x|kg|g|lbs?|oz|l|ml|km|h|hrs?|hours?|days?|nights?|months?|ea|each|pcs?"
     r"|pieces?|units?|st|stk|stück|std)\.?$|^x ?(?=\d)"
 )
+_ONE_MARK_FOR_BOTH = regex.compile(r"(?<=\d)([.,])(?=(?:\d{3}\1)+\d\d(?![\d.,]))")
 _UNSPACED = regex.compile(r"\S+")
 _BEFORE_A_NUMBER = regex.compile(
     r"(?r)(?<![\p{Latin}\d]|\d[-/:])(?<open>\()?"
@@ -98,9 +99,11 @@ def amounts(text: str, locale: str | None = None) -> list[Decimal]:
     return sorted(set(readings.values()), key=abs, reverse=True)
 
 
-def without_unit(text: str) -> str:
-    """The number of a quantity such as `1.5 kg` or `2 x`."""
-    return str(_UNIT.sub("", text)) if len(text) <= _LONGEST else text
+def tidied(amount: str) -> str:
+    """A model's copy of an amount, without a unit (`2 kg`) or a misread mark (`1.234.50`)."""
+    if len(amount) > _LONGEST:
+        return amount
+    return str(_ONE_MARK_FOR_BOTH.sub(" ", _UNIT.sub("", amount)))
 
 
 def dates(text: str, locale: str | None = None) -> list[date]:
