@@ -260,9 +260,9 @@ def test_both_entry_scripts_from_python(upload, registered, tmp_path, monkeypatc
         "*batch_score.run(sys.argv[1:]), sep='\\n')"
     )
     monkeypatch.setenv("AZUREML_MODEL_DIR", registered)
-    done = subprocess.run(
-        [sys.executable, "-c", script, good, bad], cwd=upload[0], capture_output=True, check=True
-    )
+    command = [sys.executable, "-c", script, good, bad]
+    done = subprocess.run(command, cwd=upload[0], capture_output=True, check=True, timeout=600)
+    assert b"Traceback" not in done.stderr
     answer, error, first, second = map(json.loads, done.stdout.splitlines())
     assert (answer["usage"]["completion_tokens"], error["error"]["code"]) == (2, "invalid_json")
     assert (first["file"], first["images"][0]["width"]) == (str(good), 320)
