@@ -21,7 +21,6 @@ from .clients import RELEASE, chat, memory, timed, vlscore
 
 OURS = "vlscore"
 PHOTO, PAGE, DECODE = MEASURES = "first token, photo", "first token, page", "decode"
-WHOLE_PAGE = "a page, and 800 tokens"
 DECODED_TOKENS = 48
 OUT_OF_REACH = 2.5  # a peer that takes so many times our time to a first token is timed only once
 
@@ -30,7 +29,7 @@ class Contender(NamedTuple):
     start: Callable[[], Server]
     options: dict[str, Any]  # its own words for "exactly as many tokens as are asked for"
     route: str = "/score"
-    measures: tuple[str, ...] = (*MEASURES, WHOLE_PAGE)
+    measures: tuple[str, ...] = MEASURES
 
 
 def _llama_cpp(kind: str) -> Contender:
@@ -70,8 +69,6 @@ def seconds(name: str, server: Server, measure: str, seed: int) -> tuple[float, 
         assert reply["usage"]["completion_tokens"] == tokens, reply
         return spent, reply["usage"]["prompt_tokens"]
 
-    if measure == WHOLE_PAGE:
-        return ask(page(seed), 800)
     if measure != DECODE:
         return ask((photo if measure == PHOTO else page)(seed), 1)
     (first, _), (whole, length) = ask(None, 1), ask(None, DECODED_TOKENS + 1)
@@ -148,7 +145,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--beside", nargs="+", choices=list(CONTENDERS)[1:], default=USUAL[1:])
-    parser.add_argument("--only", choices=[*MEASURES, WHOLE_PAGE], metavar="MEASURE")
+    parser.add_argument("--only", choices=MEASURES, metavar="MEASURE")
     parser.add_argument("--plot", default=str(WORK / "performance.png"))
     arguments = parser.parse_args()
     measured = run(
