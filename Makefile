@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
+PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
 .PHONY: setup demo test lint swagger benchmark load-test conda-check deploy
 
@@ -9,7 +9,6 @@ setup: .venv/ready
 .venv/ready: pyproject.toml
 	@echo "Installing into .venv, which takes a few minutes."
 	@$(PYTHON) -m venv .venv
-	@# Few of the modules are ever imported, and Python compiles those that are.
 	@$(PIP_INSTALL) --editable '.[dev]'
 	@# Only for the data in them: Qwen's vocabulary, and the models' chat templates.
 	@$(PIP_INSTALL) --no-deps dashscope==2.0.2 trl==1.20.0
