@@ -3,10 +3,10 @@
 import math
 import time
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import cached_property
-from threading import Event
+from threading import Event, Semaphore
 from typing import Any, Self
 
 from processing.errors import RequestError, StartupError
@@ -22,6 +22,8 @@ from .base import Client, Stopped
 from .replies import Reply
 
 _WIDTH = 8
+# As many as there are resting workers. More would each start a process, for milliseconds of work.
+_TEXT_READERS = 2
 _SHAPING = ("max_image_tokens", "max_new_tokens", "precision", "processor_kwargs", "revision")
 
 
@@ -34,6 +36,7 @@ def shaping(settings: Settings) -> dict[str, Any]:
 class Local(Client):
     def __init__(self, settings: Settings, width: int | None = None) -> None:
         super().__init__(settings, min(width or _WIDTH, settings.max_requests))
+        self._reading_text = Semaphore(_TEXT_READERS)
 
     def __enter__(self) -> Self:
         self._service = Service(self.settings)
@@ -68,7 +71,8 @@ class Local(Client):
         while True:
             try:
                 with service.admission.enter() as ticket:
-                    call = service.start(internal, ticket)
+                    with self._reading_text if request.text_layer else nullcontext():
+                        call = service.start(internal, ticket)
                     yield from call.deltas()
                     reply = scoring_reply(call.outcome(), service.name, internal.named)
                 break

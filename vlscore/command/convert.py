@@ -95,7 +95,8 @@ def _finish(conversion: Conversion, document: Document) -> bool:
             pages_by_remark["error" if "error" in row else "warning", remark].append(row["page"])
     for (kind, remark), pages in pages_by_remark.items():
         numbers = Pages.spelling([(0, page) for page in pages], name_files=False)
-        _say(kind, document.source, f"page{'s' * (len(pages) > 1)} {numbers}: {remark}")
+        where = f"page{'s' * (len(pages) > 1)} {numbers}: "
+        _say(kind, document.source, remark if remark.startswith("Page ") else where + remark)
     if not conversion.may_write(document.target):
         _say("warning", conversion.out / document.target, "It was edited, and is left as it is.")
     elif not all("error" in row for row in rows):
