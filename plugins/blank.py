@@ -18,4 +18,4 @@ def unpredictable_cells(pixels: NDArray[np.uint8], cell: int) -> NDArray[np.bool
     from_above = np.zeros_like(like_left)
     from_above[:, 0] = True
     from_above[1:, 1:] = like_above[1:, :-1] & ~like_left[:-1, 1:]
-    return ~np.where(from_above, like_above, like_left)
+    return np.asarray(~np.where(from_above, like_above, like_left))

@@ -176,8 +176,9 @@ class Prefill:
         if isinstance(inference, Predict):
             return Prediction(inference, kv_cache, logits, self._special.stops)
         assert isinstance(inference, Generate)
-        job, speller = self.job, self._speller
-        drafter = speller and Drafter(speller, inference.prompt, job.document, inference.matcher)
+        job, drafter = self.job, None
+        if self._speller:
+            drafter = Drafter(self._speller, inference.prompt, job.document, inference.matcher)
         sequence = Sequence(job, inference, kv_cache, *self._special, drafter)
         self._sequences.append(sequence)
         with ending_on_fault(sequence.end, "sampling"):
