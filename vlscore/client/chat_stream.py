@@ -73,7 +73,8 @@ def read_events(lines: Iterable[str]) -> Iterator[Delta | Reply]:
             cached = usage.pop("prompt_tokens_details")
             reply["usage"] = usage | cached
         for choice in chunk.get("choices", ()):
-            delta = Delta(*(choice["delta"].get(key) or "" for key in ("content", "reasoning")))
+            new = choice["delta"]
+            delta = Delta(new.get("content") or "", new.get("reasoning") or "")
             reply["result"] += delta.content
             if delta.reasoning:
                 reply["reasoning"] = reply.get("reasoning", "") + delta.reasoning
