@@ -5,7 +5,6 @@ import json
 import re
 import shlex
 import subprocess
-from contextlib import nullcontext
 from datetime import date
 from unittest import mock
 
@@ -191,7 +190,6 @@ def test_the_guides_commands(score, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VLSCORE_MODEL", str(tiny()[0]))
     monkeypatch.setenv("VLSCORE_MAX_IMAGE_TOKENS", "16")
-    monkeypatch.setattr("vlscore.client.local.running", lambda _: nullcontext(score.service))
     (tmp_path / "invoices").mkdir()
     (tmp_path / "invoices" / "acme.pdf").write_bytes(PDF)
     with writing(score, json.dumps(INVOICE)):

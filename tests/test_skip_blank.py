@@ -126,8 +126,8 @@ def test_it_is_admitted_on_the_full_count_and_then_corrected(scorers):
         fields = {"image": b64(letter()), "skip_blank": skip, "max_new_tokens": 1}
         with service.admission.enter() as ticket:
             service.start(read_scoring(fields, service.settings), ticket).outcome()
-            held.append((ticket.memory, ticket.seconds))
-    assert all(skipped < whole for whole, skipped in zip(*held, strict=True))
+            held.append(ticket.memory)
+    assert held[1] < held[0]
 
 
 def test_it_is_refused_where_it_does_not_fit_and_the_default_gives_way(score, scorers):

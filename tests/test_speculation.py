@@ -2,6 +2,8 @@
 
 import json
 import random
+import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from unittest import mock
@@ -16,7 +18,7 @@ from vlscore.service.workers.reader import FileReader
 from .support import pdfs
 from .support.pictures import b64, mosaic
 from .support.scripted import counting_work, writing
-from .test_engine import start, wait_until_no_page_is_in_use
+from .test_engine import start, stuck, wait_until_no_page_is_in_use
 
 LINES = [
     "Payment is due within thirty days of the date of this invoice.",
@@ -80,11 +82,16 @@ def test_any_drafts_give_the_undrafted_answer_in_batches_and_beside_cancellation
             with ExitStack() as alone:
                 undrafted.append(said(start(alone, scorer, **fields)))
     accepted = 0
-    with mock.patch.object(Sequence, "draft", drafted), counting_work(scorer) as (_, passes):
+    with (
+        mock.patch.object(Sequence, "draft", drafted),
+        counting_work(scorer, drafts=True) as (_, passes),
+    ):
         for first in range(0, len(requests), 6):
             with ExitStack() as stack, ThreadPoolExecutor(6) as pool:
-                doomed = start(stack, scorer, prompt="Go on", stop_on_repetition=False)
-                calls = [start(stack, scorer, **fields) for fields in requests[first : first + 6]]
+                with stuck(scorer, all_in := threading.Event()):
+                    doomed = start(stack, scorer, prompt="Go on", stop_on_repetition=False)
+                    calls = [start(stack, scorer, **each) for each in requests[first : first + 6]]
+                    all_in.set()
                 answers = pool.map(said, calls)
                 next(delta for delta in doomed.deltas() if delta.content)
                 assert list(answers) == undrafted[first : first + 6]
@@ -149,7 +156,7 @@ def test_drafts_win_back_the_steps_that_a_schemas_punctuation_takes(score):
         with (
             mock.patch("vlscore.engine.sampler.Sampler.choose", choose),
             mock.patch.object(Drafter, "propose", propose),
-            counting_work(score) as (_, passes),
+            counting_work(score, drafts=True) as (_, passes),
         ):
             assert score(prompt="Fill in.", schema=schema)["result"] == text
         return len(passes)
@@ -159,11 +166,14 @@ def test_drafts_win_back_the_steps_that_a_schemas_punctuation_takes(score):
 
 
 def test_drafts_that_keep_missing_die_out(score):
-    draw = random.Random(0)
-    text = " ".join(draw.choices(PROSE.split(), k=200))
-    with counting_work(score) as (_, passes):
-        share_drafted(score, text, image=printed(*LINES), stop_on_repetition=False)
-    assert sum(rows - 1 for [rows] in passes[-200:]) < 60
+    """Each word is one token and is in the PDF, so there is always a guess."""
+    draw, text_processor = random.Random(0), score.service.text_processor
+    pieces = (text_processor.piece(token) for token in range(2000))
+    words = [piece.decode()[1:] for piece in pieces if re.fullmatch(rb" [a-z]{3,}", piece)][:100]
+    page = printed(*(" ".join(words[n : n + 10]) for n in range(0, 100, 10)))
+    with counting_work(score, drafts=True) as (_, passes):
+        share_drafted(score, " ".join(draw.choices(words, k=200)), image=page)
+    assert sum(rows - 1 for [rows] in passes[-150:]) <= 5
 
 
 @pytest.mark.parametrize(("family", "precision"), [("qwen3.5", "int8"), ("qwen3-vl", "float32")])

@@ -294,7 +294,7 @@ def test_locate_is_refused_where_it_has_no_meaning(score, scorers):
 @pytest.mark.parametrize("family", ["qwen3-vl", "qwen3.5"])
 def test_questions_read_the_pictures_once_even_with_the_caches_off(scorers, family):
     scorer, questions = (
-        scorers(family, cache_mb=0, speculation=False),
+        scorers(family, cache_mb=0),
         {name: {"prompt": f"{name}?"} for name in ("Who", "Where", "Why")},
     )
     with counting_work(scorer) as (towers, calls):

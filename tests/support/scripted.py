@@ -2,11 +2,12 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from unittest import mock
 
 from vlscore.engine.sampler import Sampler
 from vlscore.engine.scheduler import Scheduler
+from vlscore.engine.sequence import Sequence
 
 
 @contextmanager
@@ -37,7 +38,7 @@ def writing(scorer, text, sampled=None):
 
 
 @contextmanager
-def counting_work(scorer):
+def counting_work(scorer, drafts=False):
     """The pictures that are encoded, and for each call of the decoder its feeds' lengths."""
     model, towers, calls = scorer.engine.model, [], []
     encode, forward = model.encode, model.decoder.forward
@@ -53,6 +54,7 @@ def counting_work(scorer):
     with (
         mock.patch.object(model, "encode", counted_encode),
         mock.patch.object(model.decoder, "forward", counted_forward),
+        nullcontext() if drafts else mock.patch.object(Sequence, "draft"),  # they would add rows
     ):
         yield towers, calls
 
