@@ -36,6 +36,7 @@ benchmark: setup
 	$(BIN)/python -m benchmarks.drift
 	$(BIN)/python -m benchmarks.workers
 	$(BIN)/python -m benchmarks.largest
+	$(BIN)/python -m benchmarks.long_document
 
 load-test: setup
 	$(BIN)/python -m benchmarks.load

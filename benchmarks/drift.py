@@ -27,7 +27,7 @@ from vlscore.service.model_files import download
 
 MODELS = ["HuggingFaceTB/SmolVLM-256M-Instruct", "HuggingFaceTB/SmolVLM-500M-Instruct"]
 PROMPTS = "Describe this image in detail.", "Write a long story about this image."
-RECIPES = ["avx2/w8a16", "avx2/int8", "vnni/int8", "avx2/int4"]
+RECIPES = ["avx2/w8a16", "avx2/int8", "vnni/int8", "vnni/int4"]
 BUDGET, TOKENS = 64, 110
 
 

@@ -15,7 +15,7 @@ import pypdfium2 as pdfium
 
 from tests.conftest import Scorer
 from tests.support.pictures import b64
-from tests.support.scripted import counting_work, writing
+from tests.support.scripted import writing
 from vlscore.engine.machine import use_threads
 from vlscore.engine.runners.decoder import ForwardInput
 
@@ -99,13 +99,11 @@ def whole_page(scorer: Scorer, file: Path) -> Results:
     """Random weights cannot read, so their answer is scripted: the `.md` beside the PDF."""
     body = {"file": b64(file.read_bytes()), "pages": 1, "max_new_tokens": PAGE_TOKENS} | PATIENT
     with writing(scorer, file.with_suffix(".md").read_text()):
-        with counting_work(scorer) as (_, passes):
-            on = scorer(**body)
+        on = scorer(**body)
         with undrafted(scorer):
             off = scorer(**body)
     return {
         "usage": on["usage"],
-        "forward passes": len(passes),
         "first token (s)": on["timings"]["first_token_ms"] / 1000,
         "decode with drafts (s)": _decode_seconds(on),
         "decode without (s)": _decode_seconds(off),
