@@ -45,4 +45,4 @@ conda-check: setup
 	$(BIN)/python -m benchmarks.conda_check
 
 deploy: setup
-	@$(BIN)/python -m vlscore.command.deploy --endpoint "$(ENDPOINT)" --name "$(DEPLOYMENT)" --model "$(MODEL)"
+	@$(BIN)/python -m vlscore.deploy.roll_out --endpoint "$(ENDPOINT)" --name "$(DEPLOYMENT)" --model "$(MODEL)"

@@ -9,7 +9,7 @@ sys.path.insert(0, str(HERE))
 
 from vlscore.batch.runner import BatchRequest
 from vlscore.client.local import Local
-from vlscore.service.settings import load_settings
+from vlscore.contract.settings import load_settings
 
 request: BatchRequest
 client: Local

@@ -9,7 +9,7 @@ sys.path.insert(0, str(Path(__file__).parent))
 
 from azureml_inference_server_http.api.aml_request import rawhttp
 
-from vlscore.wire.endpoint import Endpoint
+from vlscore.server.endpoint import Endpoint
 
 endpoint = Endpoint()
 

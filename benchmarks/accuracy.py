@@ -13,12 +13,12 @@ from typing import Any
 
 from tests.support.pictures import b64
 from tests.support.server import Server
-from vlscore.batch import tables
-from vlscore.batch.columns import schema_for
-from vlscore.batch.evaluation import Evaluation, evaluate
 from vlscore.batch.results import Results, read_results, stamped
 from vlscore.batch.runner import files_under
-from vlscore.batch.truth import Truth, match_files, read_truth
+from vlscore.evaluation import tables
+from vlscore.evaluation.columns import schema_for
+from vlscore.evaluation.scores import Evaluation, evaluate
+from vlscore.evaluation.truth import Truth, match_files, read_truth
 
 WAYS = ("schema", "plain questions")
 MODELS = ["HuggingFaceTB/SmolVLM-500M-Instruct", "HuggingFaceTB/SmolVLM-256M-Instruct"]

@@ -15,11 +15,11 @@ from typing import Any
 
 from PIL import Image
 
-from processing import images  # noqa: F401  (it lets Pillow write HEIC)
+from processing.raster import images  # noqa: F401  (it lets Pillow write HEIC)
 from tests.support import pdfs
 from tests.support.pictures import clip, mosaic, saved
 from tests.support.server import Server
-from vlscore.service.settings import MB
+from vlscore.contract.settings import MB
 
 from .checkpoint import WORK
 from .clients import memory

@@ -22,9 +22,9 @@ import psutil
 
 from tests.support import checkpoints
 from tests.support.pictures import invoice, pdf
-from vlscore.service.request import Upload
+from vlscore.contract.request import Upload
+from vlscore.contract.settings import MB, Settings
 from vlscore.service.service import Service
-from vlscore.service.settings import MB, Settings
 from vlscore.wire.scoring import ScoringRequest
 
 _FIELDS = {"convert": "markdown", "max_image_tokens": 256, "max_new_tokens": 64}

@@ -13,13 +13,13 @@ import pypdfium2 as pdfium
 from PIL import ImageDraw
 
 from processing.words import page_letters
-from vlscore.batch.columns import schema_for
-from vlscore.batch.evaluation import evaluate
 from vlscore.batch.results import Row, read_results
-from vlscore.batch.review import doubts
-from vlscore.batch.truth import Truth, read_truth
-from vlscore.service.page_text import PageText
-from vlscore.service.sources import Page, find_sources
+from vlscore.evaluation.columns import schema_for
+from vlscore.evaluation.scores import evaluate
+from vlscore.evaluation.truth import Truth, read_truth
+from vlscore.export.review import doubts
+from vlscore.extraction.page_text import PageText
+from vlscore.extraction.sources import Page, find_sources
 
 SCALE = 2  # pixels a point
 

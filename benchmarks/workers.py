@@ -17,10 +17,10 @@ from processing.video import FrameRule
 from tests.support import pdfs
 from tests.support.pictures import clip, mosaic, saved
 from tests.support.server import workers_under
-from vlscore.service.request import Upload
-from vlscore.service.settings import MB, Settings
-from vlscore.service.workers.pool import Pool
-from vlscore.service.workers.reader import FileReader
+from vlscore.contract.request import Upload
+from vlscore.contract.settings import MB, Settings
+from vlscore.media.workers.pool import Pool
+from vlscore.media.workers.reader import FileReader
 
 SIZE, ROUNDS = Size(640, 480), 200
 MOST_MS, MOST_MB = 30, 200

@@ -11,15 +11,15 @@ from transformers.models.auto.modeling_auto import (
 from processing.errors import StartupError
 
 from .base import Plugin, Source
-from .gemma4 import Gemma4
-from .granite_docling import GraniteDocling
-from .onevision import OneVision
-from .qwen2_vl import Qwen2VL, Qwen25VL
-from .qwen3_5 import Qwen35
-from .qwen3_vl import Qwen3VL, Qwen3VLMoe
-from .r4b import R4B
-from .smolvlm import SmolVLM
-from .smolvlm2 import SmolVLM2
+from .families.gemma4 import Gemma4
+from .families.granite_docling import GraniteDocling
+from .families.onevision import OneVision
+from .families.qwen2_vl import Qwen2VL, Qwen25VL
+from .families.qwen3_5 import Qwen35
+from .families.qwen3_vl import Qwen3VL, Qwen3VLMoe
+from .families.r4b import R4B
+from .families.smolvlm import SmolVLM
+from .families.smolvlm2 import SmolVLM2
 
 PLUGINS: tuple[type[Plugin], ...] = (
     Qwen3VL,

@@ -3,12 +3,12 @@
 import re
 from typing import Literal
 
-from .documents import is_pdf, open_pdf
 from .errors import Notice
-from .images import count_frames, is_image, open_image
 from .pages import Pages
-from .pdfium import opened
+from .pdf.pdfium import opened
+from .pdf.rendering import is_pdf, open_pdf
 from .picture import Picture
+from .raster.images import count_frames, is_image, open_image
 
 # FFmpeg has no test of a signature alone: it would parse the file, outside a worker.
 _CLIP = re.compile(

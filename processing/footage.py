@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from .errors import RequestError
-from .hdr import to_sdr
 from .picture import Picture, Size, check_pixels
+from .raster.hdr import to_sdr
 
 _CONTAINER_OPTIONS = {
     # Playlists and concat scripts would have FFmpeg open other files, or connections.

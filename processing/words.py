@@ -14,7 +14,7 @@ from pypdfium2 import raw
 
 from .errors import RequestError
 from .pages import Pages
-from .pdfium import check_scans, is_inked, load_page, objects, opened
+from .pdf.pdfium import check_scans, is_inked, load_page, objects, opened
 
 Box = tuple[float, float, float, float]
 _PIXELS = 2_000_000  # of the rendering that tells what is visible

@@ -3,9 +3,9 @@ import os
 
 import pytest
 
+from vlscore.contract.settings import Settings
+from vlscore.server.endpoint import Endpoint
 from vlscore.service.service import Service
-from vlscore.service.settings import Settings
-from vlscore.wire.endpoint import Endpoint
 
 from .support import checkpoints
 from .support.server import Server

@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 
 import score
 from score import run  # noqa: F401
-from vlscore.service import blob_storage
+from vlscore.media import blob_storage
 
 
 class Identity:

@@ -44,7 +44,7 @@ def workers_under(pid):
     found = []
     for child in psutil.Process(pid).children(recursive=True):
         with suppress(psutil.Error):
-            found += [child] * ("vlscore.service.workers" in child.cmdline())
+            found += [child] * ("vlscore.media.workers" in child.cmdline())
     return found
 
 

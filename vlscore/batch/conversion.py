@@ -15,7 +15,7 @@ from ..client.base import Client
 from ..client.documents import portions, whole
 from ..client.replies import Reply
 from ..client.viewer import Viewer
-from ..service.request import Upload
+from ..contract.request import Upload
 from ..wire.scoring import ScoringRequest
 from ..wire.scoring_reply import joined
 from .results import Results, Row, read_results, stamped

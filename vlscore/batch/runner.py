@@ -11,9 +11,9 @@ from processing.files import kind_of
 
 from ..client.base import Client
 from ..client.documents import whole
+from ..contract.request import Upload
+from ..contract.settings import Settings
 from ..engine.faults import log_fault
-from ..service.request import Upload
-from ..service.settings import Settings
 from ..wire.body import parse_body
 from ..wire.fields import plain_name
 from ..wire.scoring import ScoringRequest

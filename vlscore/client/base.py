@@ -7,8 +7,8 @@ from multiprocessing.pool import ThreadPool
 from threading import Event
 from typing import Any, TypeVar
 
-from ..service.request import Delta, Upload
-from ..service.settings import Settings
+from ..contract.request import Delta, Upload
+from ..contract.settings import Settings
 from ..wire.scoring import ScoringRequest
 from .replies import Reply
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from processing.errors import StartupError
 
-from ..service.request import Delta, Upload
-from ..service.settings import Settings
+from ..contract.request import Delta, Upload
+from ..contract.settings import Settings
 from ..wire.fields import Budgets, GenerationFields
 from ..wire.scoring import ScoringRequest
 from .failures import json_object, refusal_in

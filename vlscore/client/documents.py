@@ -8,8 +8,8 @@ from typing import Any
 
 from processing.errors import StartupError, quoted
 
-from ..service.request import Upload
-from ..service.settings import MB
+from ..contract.request import Upload
+from ..contract.settings import MB
 from ..wire.scoring import ScoringRequest
 from .base import Client
 from .replies import Reply, merged

@@ -11,10 +11,10 @@ from typing import Any, Self
 
 from processing.errors import RequestError, StartupError
 
+from ..contract.request import Delta, Upload
+from ..contract.settings import Settings
 from ..service.model_files import find_model
-from ..service.request import Delta, Upload
 from ..service.service import Service
-from ..service.settings import Settings
 from ..service.watchdog import watch
 from ..wire.scoring import ScoringRequest
 from ..wire.scoring_reply import scoring_reply

@@ -14,8 +14,8 @@ import tenacity
 
 from processing.errors import StartupError
 
-from ..service.request import Delta, Upload
-from ..service.settings import Settings
+from ..contract.request import Delta, Upload
+from ..contract.settings import Settings
 from ..wire.scoring import ScoringRequest
 from .base import Client, Stopped
 from .chat_stream import as_chat, file_params, read_events

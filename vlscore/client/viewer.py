@@ -10,10 +10,10 @@ from PIL import Image, ImageDraw, ImageFont
 from processing.pages import Pages
 from processing.picture import Picture
 
-from ..service.request import Upload
-from ..service.settings import Settings
-from ..service.workers.pool import Pool
-from ..service.workers.reader import FileReader
+from ..contract.request import Upload
+from ..contract.settings import Settings
+from ..media.workers.pool import Pool
+from ..media.workers.reader import FileReader
 from .replies import Reply, answers_in
 
 _COLOURS = ("red", "blue", "green", "darkorange", "purple", "teal")

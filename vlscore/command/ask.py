@@ -16,7 +16,7 @@ from ..client.base import Client
 from ..client.documents import is_by_page, page_by_page
 from ..client.replies import Reply, merged, remarks
 from ..client.viewer import Viewer, boxes_in
-from ..service.request import Delta, Upload
+from ..contract.request import Delta, Upload
 from ..wire.json_text import decode_text
 from ..wire.scoring import ScoringRequest
 

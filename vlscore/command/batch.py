@@ -7,11 +7,11 @@ from typing import Any
 
 from processing.errors import StartupError, quoted
 
-from ..batch.columns import schema_for
 from ..batch.results import TROUBLES, Results, Row, read_results
 from ..batch.runner import BatchRequest, files_under
-from ..batch.truth import Truth, match_files
 from ..client.base import Client
+from ..evaluation.columns import schema_for
+from ..evaluation.truth import Truth, match_files
 from .progress import progress
 
 

@@ -21,15 +21,15 @@ from rich.table import Table
 from processing.errors import StartupError
 
 from ..batch.runner import read_upload
+from ..contract.request import Request, Upload
+from ..contract.settings import MB, PREFIX, Settings, load_settings
+from ..deploy.deployment import Deployment, read_deployment
 from ..engine.loading.recipes import RECIPES
 from ..kernels.matrix import Floats
+from ..media.workers.pool import Pool
 from ..service.drift import Drift, predictions
-from ..service.request import Request, Upload
 from ..service.service import Service
-from ..service.settings import MB, PREFIX, Settings, load_settings
-from ..service.workers.pool import Pool
 from ..wire.scoring import ScoringRequest
-from .deployment import Deployment, read_deployment
 
 _DEPLOYMENTS = "deployment.yml", "batch/deployment.yml"
 _LEAST_SAME_TOP = 0.9

@@ -9,10 +9,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from ..batch import tables
-from ..batch.evaluation import Evaluation
-from ..batch.report import write_report
 from ..batch.results import Row, read_results
+from ..evaluation import tables
+from ..evaluation.report import write_report
+from ..evaluation.scores import Evaluation
 
 _UNWRAPPED = 1000  # columns, for a file or a pipe
 

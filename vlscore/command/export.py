@@ -17,8 +17,8 @@ def export(
 ) -> None:
     """Turn a batch's results into a spreadsheet, with the doubtful values marked."""
     from ..batch.results import read_results
-    from ..batch.sheets import sheets_of
-    from ..batch.workbook import as_csv, as_xlsx
+    from ..export.sheets import sheets_of
+    from ..export.workbook import as_csv, as_xlsx
 
     if (kind := out.suffix.lower()) not in (".xlsx", ".csv"):
         raise BadParameter(f"{out} should end in .xlsx or .csv")

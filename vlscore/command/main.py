@@ -11,7 +11,7 @@ from typer import Argument, Option
 from plugins import DEFAULT_MODEL
 from processing.errors import RequestError, StartupError
 
-from ..service.settings import load_settings
+from ..contract.settings import load_settings
 from .export import export
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ RequestFile = Annotated[Path | None, Option(help="A scoring request with no file
 
 
 def _known_locale(name: str) -> str:
-    from ..service.printed import known_locale
+    from ..values.printed import known_locale
 
     try:
         known_locale(name)
@@ -304,8 +304,8 @@ def evaluate(
     parallel: Parallel = None,
 ) -> None:
     """Score results against known values, and show what each confidence threshold catches."""
-    from ..batch.evaluation import evaluate
-    from ..batch.truth import read_truth
+    from ..evaluation.scores import evaluate
+    from ..evaluation.truth import read_truth
     from .evaluate import read_runs, show
 
     inputs = [path.resolve() for path in (*sources, truth, request, out) if path]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from processing.errors import StartupError
 
-from ..service.settings import Settings
+from ..contract.settings import Settings
 
 HOST = "127.0.0.1"
 # The server has no option for its address.

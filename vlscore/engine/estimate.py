@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..kernels.paged_kv import PAGE
+from ..kernels.attention.paged_kv import PAGE
 from .cost_model import CostModel, Run
 from .drafting.drafter import LONGEST_DRAFT, MOST_ACCEPTED
 from .jobs import Generate, Inference, Score

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32
 
-from .attention import attention
+from .attention.paged import attention
+from .attention.paged_kv import Heads
 from .matmul import linear
-from .paged_kv import Heads
 from .prologue import PLAIN, RMS_NORM, SWIGLU
 from .target import BLOCK, inlined, kernel
 

@@ -1,6 +1,6 @@
 """Everything that is compiled on first use, by name."""
 
-from .encoder_attention import INT8_ATTENTION, INT8_ATTENTION_RUN16, Int8Attention
+from .attention.encoder import INT8_ATTENTION, INT8_ATTENTION_RUN16, Int8Attention
 from .matmul import Format
 from .rotated import W4A8, W4A8_RUN64, W8A8, W8A8_RUN8, W8A8_RUN16
 from .w8a16 import W8A16

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from . import decoder, target
+from .attention.paged_kv import Heads
+from .attention.spans import self_attention, table
 from .formats import BY_NAME, Compilable
 from .matmul import linear
-from .paged_kv import Heads
-from .spans import self_attention, table
 
 _LONGEST_SECONDS = 300
 

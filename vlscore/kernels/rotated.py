@@ -12,16 +12,7 @@ from numpy import float32, int8, int16, int32, uint8
 from numpy.typing import NDArray
 
 from .maths import from_bfloat16, nearest, to_int16, up_to_bfloat16
-from .matmul import (
-    BIAS_BYTES,
-    THIRD,
-    TWO_THIRDS,
-    Call,
-    Format,
-    claim_job,
-    claim_rows,
-    epilogue,
-)
+from .matmul import BIAS_BYTES, THIRD, TWO_THIRDS, Call, Format, claim_job, claim_rows, epilogue
 from .prologue import activations, moments
 from .quantize import TERMS, byte_dot, store_signed, unsigned_scale
 from .rotation import ROTATION, SIZE, rotate

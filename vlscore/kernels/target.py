@@ -56,7 +56,7 @@ def _cache_folder() -> Path | None:
 
     Numba checks only a function's own file, and would keep code inlined from an edited one.
     """
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
     name = Path("vlscore", f"{digest[:16]}-{LANES}")
     home = _config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")

@@ -11,16 +11,7 @@ from numpy import float32, int8, int16, int32
 from numpy.typing import NDArray
 
 from .maths import from_bfloat16, to_int16, up_to_bfloat16
-from .matmul import (
-    BIAS_BYTES,
-    THIRD,
-    TWO_THIRDS,
-    Call,
-    Format,
-    claim_job,
-    claim_rows,
-    epilogue,
-)
+from .matmul import BIAS_BYTES, THIRD, TWO_THIRDS, Call, Format, claim_job, claim_rows, epilogue
 from .prologue import activations, moments
 from .simd import (
     absolute,

@@ -15,7 +15,7 @@ from processing.errors import RequestError
 from ..batch.runner import read_upload
 from ..client.base import Client
 from ..client.viewer import Viewer, boxes_in
-from ..service.request import Upload
+from ..contract.request import Upload
 from . import views
 from .run import Run
 from .snippets import as_curl, as_python

@@ -11,8 +11,8 @@ from ..client.base import Client, Stopped
 from ..client.documents import is_by_page, page_by_page
 from ..client.replies import Reply, merged
 from ..client.viewer import Viewer
+from ..contract.request import Delta, Upload
 from ..engine.faults import log_fault
-from ..service.request import Delta, Upload
 from ..wire.scoring import ScoringRequest
 
 

@@ -6,7 +6,7 @@ import shlex
 from typing import Any
 
 from ..client.documents import is_by_page
-from ..service.request import Upload
+from ..contract.request import Upload
 from ..wire.scoring import ScoringRequest
 
 _LOCAL_URL = "http://127.0.0.1:5001/score"

@@ -1,1 +1,1 @@
-"""Requests with no transport: settings, admission and tasks."""
+"""A loaded model that admits requests and follows each to its end, with no transport."""

@@ -12,13 +12,13 @@ from typing import Self
 from processing.errors import Notice, RequestError
 from processing.pages import EACH_PAGE
 
+from ..contract.request import Request
+from ..contract.settings import MB
 from ..engine.jobs import Backlog, Job
 from ..engine.scheduler import DECODE_SHARE, queue_seconds
+from ..media.workers.supervisor import Terms
 from .call import ClientGone
 from .plan import Plan
-from .request import Request
-from .settings import MB
-from .workers.supervisor import Terms
 
 _PREFILL_SHARE = 0.75  # of the time left, what prefill may take before we shrink or stop queueing
 _SHRINK_STEP = 0.85

@@ -13,11 +13,11 @@ from typing import TypeVar
 from processing.encoding import not_opened
 from processing.errors import RequestError
 
+from ..contract.blob_urls import BlobUrl
+from ..contract.request import Request, Upload
+from ..contract.settings import Settings
 from .admission import Ticket
-from .blob_urls import BlobUrl
 from .call import ClientGone
-from .request import Request, Upload
-from .settings import Settings
 
 _POLL_SECONDS = 0.2
 _COPIES = 2  # as chunks, and joined
@@ -28,7 +28,7 @@ class Blobs:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         if settings.blob_accounts:
-            from . import blob_storage  # only then is the SDK worth its time and memory
+            from ..media import blob_storage  # only then is the SDK worth its time and memory
 
             self._open = blob_storage.Blob
             self.identity = blob_storage.managed_identity(settings.blob_client_id)

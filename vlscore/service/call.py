@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 
 from processing.errors import RequestError
 
+from ..contract.request import Delta, Outcome, Timings
 from ..engine.jobs import Finished, Job, Started, Token
+from ..tasks.base import Responder
 from .plan import Plan
-from .request import Delta, Outcome, Timings
-from .tasks.base import Responder
 
 _POLL_SECONDS = 0.2
 

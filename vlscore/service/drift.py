@@ -7,9 +7,9 @@ import numpy as np
 
 from processing.errors import RequestError
 
+from ..contract.request import Request
 from ..engine.jobs import Job, Predict, Predicted
 from ..kernels.matrix import Floats
-from .request import Request
 from .service import Service
 
 

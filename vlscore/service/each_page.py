@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from processing.errors import RequestError
 from processing.pages import MOST_PAGES, Pages
 
+from ..contract.request import Answer, Delta, Outcome, Page, Paging, Request, Timings
 from ..engine.faults import log_fault
+from ..media.workers.reader import FileReader
+from ..tasks.convert import in_form
 from .admission import Ticket
 from .call import Call, ClientGone
 from .pace import Pace
-from .request import Answer, Delta, Outcome, Page, Paging, Request, Timings
-from .tasks.convert import in_form
-from .workers.reader import FileReader
 
 if TYPE_CHECKING:
     from .service import Service

@@ -12,7 +12,7 @@ from huggingface_hub import snapshot_download
 from plugins import DEFAULT_MODEL
 from processing.errors import StartupError
 
-from .settings import Settings
+from ..contract.settings import Settings
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _NEEDED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Sequence
 from statistics import fmean
 
+from ..contract.request import Answer, Classify, Request
 from ..engine.engine import Engine
 from .admission import Ticket
-from .request import Answer, Classify, Request
 
 _LONG_ANSWER = 4096  # tokens
 _AHEAD_SECONDS = 2.0  # of prefill: enough to decode a page in, and little for others to wait for

@@ -2,15 +2,15 @@
 
 from processing.errors import RequestError
 
+from ..contract.request import Classify, Convert, Extract, Locate, Question, Request
 from ..engine.engine import Engine
 from ..engine.jobs import Job
-from .request import Classify, Convert, Extract, Locate, Question, Request
-from .tasks.base import Context, Responder
-from .tasks.classify import Classification
-from .tasks.convert import Conversion
-from .tasks.extract import Extraction
-from .tasks.generate import Generation
-from .tasks.locate import Location
+from ..tasks.base import Context, Responder
+from ..tasks.classify import Classification
+from ..tasks.convert import Conversion
+from ..tasks.extract import Extraction
+from ..tasks.generate import Generation
+from ..tasks.locate import Location
 
 
 def _responder(question: Question, context: Context) -> Responder:

@@ -9,6 +9,8 @@ from plugins.base import Source
 from plugins.registry import load_plugin
 from processing.errors import RequestError, StartupError
 
+from ..contract.request import Outcome, Request
+from ..contract.settings import MB, Settings
 from ..engine import machine
 from ..engine.cost_model import CostModel
 from ..engine.engine import Engine
@@ -20,22 +22,20 @@ from ..engine.model import Model
 from ..engine.prefill import SpecialTokens
 from ..engine.warm_up import warm_up
 from ..kernels.precompile import compiling_aside
+from ..media.draft_text import draft_text
+from ..media.skip_blank import skips_blank, without_blank
+from ..media.visuals import Media
+from ..media.workers.pool import Pool
+from ..media.workers.reader import FileReader
+from ..media.workers.supervisor import Terms
+from ..tasks.base import Context
+from ..text.processor import TextProcessor
 from .admission import Admission, Ticket
 from .blobs import Blobs
 from .call import Call
-from .draft_text import draft_text
 from .each_page import PagedCall
-from .media import Media
 from .model_files import ModelFiles, find_model
 from .plan import Plan
-from .request import Outcome, Request
-from .settings import MB, Settings
-from .skip_blank import skips_blank, without_blank
-from .tasks.base import Context
-from .text_processor import TextProcessor
-from .workers.pool import Pool
-from .workers.reader import FileReader
-from .workers.supervisor import Terms
 
 _USABLE_MEMORY = 0.9
 _LEAST_SPARE_MEMORY = 128 * MB

@@ -1,1 +1,1 @@
-"""How requests arrive and replies leave: HTTP in two dialects, and folders of files."""
+"""The two dialects of the API, scoring and chat: their requests, replies and streams."""

@@ -13,7 +13,7 @@ from processing.encoding import url_in
 from processing.errors import RequestError
 from processing.files import kind_of
 
-from ..service.settings import Settings
+from ..contract.settings import Settings
 from .fields import plain_name
 from .json_text import decode_text, parse_json
 

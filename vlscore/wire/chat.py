@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, Field
 
 from processing.errors import RequestError, quoted
 
-from ..service.request import Extract, Question, Request, Tool, Tools, Upload
-from ..service.settings import Settings
+from ..contract.request import Extract, Question, Request, Tool, Tools, Upload
+from ..contract.settings import Settings
 from .chat_messages import ECHOED, ChatMessage, unsupported
 from .fields import Budgets, Count, Fields, GenerationFields, Real, Text, Whole, from_json_text
 

@@ -9,8 +9,8 @@ from plugins.prompt import Message, text_part
 from processing.errors import RequestError
 from processing.pages import too_many_pictures
 
-from ..service.request import Upload, upload_part
-from ..service.settings import Settings
+from ..contract.request import Upload, upload_part
+from ..contract.settings import Settings
 from .fields import Fields, File, Text, upload
 from .json_text import parse_json
 

@@ -6,9 +6,9 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..contract.request import Answer, Logprob, Outcome, ToolCall
 from ..service.call import Call
 from ..service.each_page import PagedCall
-from ..service.request import Answer, Logprob, Outcome, ToolCall
 from .chat import ChatRequest
 from .scoring_reply import circumstances, only_answer
 

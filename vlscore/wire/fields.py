@@ -19,8 +19,8 @@ from processing.encoding import decode_file, url_in
 from processing.errors import RequestError, quoted
 from processing.pages import Pages
 
-from ..service.request import Question, Request, Upload
-from ..service.settings import Settings
+from ..contract.request import Question, Request, Upload
+from ..contract.settings import Settings
 from .field_names import advice
 from .json_text import parse_json
 

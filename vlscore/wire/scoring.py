@@ -10,9 +10,7 @@ from plugins.markup import Message, text_part
 from processing.errors import Notice, RequestError, quoted
 from processing.pages import too_many_pictures
 
-from ..service.presets import SCHEMAS, Preset
-from ..service.printed import known_locale
-from ..service.request import (
+from ..contract.request import (
     Classify,
     Convert,
     Extract,
@@ -22,7 +20,9 @@ from ..service.request import (
     Upload,
     upload_part,
 )
-from ..service.settings import Settings
+from ..contract.settings import Settings
+from ..invoices.presets import SCHEMAS, Preset
+from ..values.printed import known_locale
 from .fields import Budgets, Count, File, GenerationFields, Text, from_json_text, upload
 
 _TASKS = ("schema_", "preset", "labels", "locate")

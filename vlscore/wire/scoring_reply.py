@@ -9,7 +9,7 @@ from processing.errors import Code, Notice, RequestError
 from processing.markdown import remark
 from processing.pages import MOST_PAGES
 
-from ..service.request import Answer, Outcome, Page, Paging
+from ..contract.request import Answer, Outcome, Page, Paging
 
 
 class Usage(BaseModel):

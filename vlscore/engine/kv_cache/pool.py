@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ...kernels.attention.paged_kv import PAGE
 from ...kernels.matrix import aligned_zeros
-from ...kernels.paged_kv import PAGE
 from .base import Blocks
 
 

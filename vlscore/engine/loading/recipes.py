@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...kernels.encoder_attention import INT8_ATTENTION, INT8_ATTENTION_RUN16, Int8Attention
+from ...kernels.attention.encoder import INT8_ATTENTION, INT8_ATTENTION_RUN16, Int8Attention
 from ...kernels.matmul import Format
 from ...kernels.rotated import W4A8, W4A8_RUN64, W8A8, W8A8_RUN8, W8A8_RUN16
 from ...kernels.target import HAS_AVX2, HAS_VNNI

@@ -13,9 +13,9 @@ from plugins.decoder_spec import DecoderSpec
 from plugins.prompt import Prompt
 
 from ...kernels import decoder as kernel
+from ...kernels.attention.paged_kv import PAGE, Heads, head_bytes
+from ...kernels.attention.spans import Span, split, supported, table
 from ...kernels.matrix import NO_NORM, Floats, Matrix, Norm, pad_columns, padded
-from ...kernels.paged_kv import PAGE, Heads, head_bytes
-from ...kernels.spans import Span, split, supported, table
 from ...kernels.target import ROWS
 from ..kv_cache.pool import PagedKVCache, PagePool
 from ..loading.recipes import Recipe

@@ -8,9 +8,9 @@ from torch import nn
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from ...kernels.attention.paged_kv import Heads
+from ...kernels.attention.spans import self_attention, supported
 from ...kernels.matrix import Matrix
-from ...kernels.paged_kv import Heads
-from ...kernels.spans import self_attention, supported
 
 ENCODER_ATTENTION = "vlscore"
 

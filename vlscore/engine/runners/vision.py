@@ -11,11 +11,11 @@ from PIL import Image
 
 from plugins.base import BlockNames, Layout
 
-from ...kernels.encoder_attention import HEAD
+from ...kernels.attention.encoder import HEAD
+from ...kernels.attention.paged_kv import Heads
+from ...kernels.attention.spans import self_attention, supported
 from ...kernels.matrix import Floats, pad_columns
-from ...kernels.paged_kv import Heads
 from ...kernels.prologue import GELU, LAYER_NORM
-from ...kernels.spans import self_attention, supported
 from ..jobs import Visual
 from ..loading.recipes import Recipe
 from ..loading.weights import Weights

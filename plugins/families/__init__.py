@@ -1,0 +1,1 @@
+"""One plugin for each model family, and what several of them share."""

@@ -1,0 +1,1 @@
+"""PDFs, through PDFium: their pages as pictures, and their text."""

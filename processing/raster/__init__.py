@@ -1,0 +1,1 @@
+"""Picture files, such as JPEG, PNG, TIFF and HEIC, through Pillow."""

@@ -1,0 +1,1 @@
+"""`vlscore eval`: results scored against known values."""

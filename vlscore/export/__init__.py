@@ -1,0 +1,1 @@
+"""`vlscore export`: results as a spreadsheet, with the doubtful values marked."""

@@ -1,0 +1,1 @@
+"""The invoice and receipt presets, and the checks of their sums."""

@@ -1,0 +1,1 @@
+"""Attention kernels, and the layout of the KV cache that they read."""

@@ -1,0 +1,1 @@
+"""A request's files: fetched, measured, and decoded in worker processes."""

@@ -1,0 +1,104 @@
+"""`processing`'s ways to read a file, with the work done in workers."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from PIL import Image
+
+from processing.errors import Code, Notice
+from processing.footage import Footage
+from processing.pages import Pages
+from processing.picture import Picture, Size
+from processing.video import Clip, FrameRule, sample_frames
+from processing.words import Letter, Word
+
+from ...contract.request import Upload
+from ...contract.settings import Settings
+from .channel import Message
+from .pool import Pool
+from .supervisor import Supervisor, Terms
+
+
+class FileReader:
+    """For one request, on one thread."""
+
+    def __init__(self, pool: Pool, settings: Settings, terms: Terms | None = None) -> None:
+        self._supervisor, self._settings = Supervisor(pool, terms or Terms()), settings
+
+    @property
+    def lost(self) -> float:
+        return self._supervisor.lost
+
+    def count_pages(self, upload: Upload) -> int:
+        [(found, _)] = self._run("count", upload)
+        return int(found["count"])
+
+    def open_file(self, upload: Upload, pages: Pages) -> tuple[list[Picture], list[Notice]]:
+        """Each picture's `decode` gives exactly the size that is asked for."""
+        most = self._settings.max_images
+        [(found, _)] = self._run("probe", upload, pages=pages.ranges, max_pages=most)
+        pictures = []
+        for size, detail, work, page, count in found["pictures"]:
+            decode = partial(self._decode, upload, page, work)
+            pictures.append(Picture(Size(*size), Size(*detail), decode, work, page, count))
+        return pictures, _notices(found)
+
+    def open_clip(self, upload: Upload, fps: float, rule: FrameRule) -> tuple[Clip, list[Notice]]:
+        [(found, _)] = self._run("probe_clip", upload)
+        size, *rest = found["footage"]
+        footage, settings = Footage(Size(*size), *rest), self._settings
+        sample, notices = sample_frames(footage, fps, settings.max_video_frames, rule)
+        fields = sample._asdict() | footage._asdict()
+        return Clip(upload.data, upload.param, settings.max_pixels, **fields), notices
+
+    def render(
+        self, upload: Upload, targets: Sequence[tuple[int, Size]], reserved: int = 0
+    ) -> list[tuple[Image.Image, list[Notice]]]:
+        """`Picture.render` for each (page, size), and what could not be drawn on that page."""
+        messages = self._run("render", upload, reserved, targets=targets, exact=False)
+        return [(_image(message), _notices(message[0])) for message in messages]
+
+    def render_clip(
+        self, upload: Upload, clip: Clip, target: Size, reserved: int = 0
+    ) -> list[Image.Image]:
+        job = {"footage": clip.footage, "numbers": clip.numbers, "target": target}
+        return [_image(message) for message in self._run("render_clip", upload, reserved, **job)]
+
+    def words(self, upload: Upload, page: int) -> list[Word]:
+        """The visible words of a PDF's page."""
+        [(found, _)] = self._run("words", upload, number=page)
+        return [Word(text, tuple(box), line) for text, box, line in found["words"]]
+
+    def stored_text(self, upload: Upload, pages: list[int], limit: int, reserved: int) -> str:
+        [(found, _)] = self._run("text", upload, reserved, numbers=pages, limit=limit)
+        return str(found["text"])
+
+    def letters(self, upload: Upload, page: int) -> list[Letter]:
+        """The readable letters of a PDF's page, a scan's OCR layer included."""
+        [(found, _)] = self._run("letters", upload, number=page)
+        return [Letter(text, tuple(box), word) for text, box, word in found["letters"]]
+
+    def text_layer(self, upload: Upload, page: int) -> str | None:
+        """A PDF's page as Markdown, if its own text is sound."""
+        [(found, _)] = self._run("text_layer", upload, number=page)
+        markdown: str | None = found["markdown"]
+        return markdown
+
+    def _decode(self, upload: Upload, page: int, work: int, size: Size) -> Image.Image:
+        [message] = self._run("render", upload, work, targets=[(page, size)], exact=True)
+        return _image(message)
+
+    def _run(self, job: str, upload: Upload, reserved: int = 0, **more: Any) -> Iterator[Message]:
+        fields = {"job": job, "param": upload.param, "max_pixels": self._settings.max_pixels}
+        code: Code = "invalid_video" if upload.is_video else "invalid_image"
+        return self._supervisor.run(fields | more, upload.data, code, reserved)
+
+
+def _image(message: Message) -> Image.Image:
+    fields, pixels = message
+    return Image.frombytes("RGB", tuple(fields["size"]), pixels)
+
+
+def _notices(fields: dict[str, Any]) -> list[Notice]:
+    return [Notice(*notice) for notice in fields["notices"]]

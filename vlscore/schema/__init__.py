@@ -1,0 +1,1 @@
+"""JSON Schemas: the dialects that we accept, their grammars, and validation."""

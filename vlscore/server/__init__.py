@@ -1,0 +1,1 @@
+"""The service inside Azure's inference server: HTTP, the request log and metrics."""

@@ -1,0 +1,1 @@
+"""Between text and tokens: prompts, the output parser, and loop detection."""

@@ -1,0 +1,1 @@
+"""Amounts and dates, as documents print them."""
