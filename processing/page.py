@@ -109,6 +109,7 @@ class Page(NamedTuple):
     """What a page says, from its PDF's own text or from OCR."""
 
     origin: Origin
+    size: tuple[float, float] = (0, 0)
     rows: tuple[tuple[Line, ...], ...] = ()  # in reading order: the lines that stand side by side
     blocks: tuple[Block, ...] = ()  # in reading order, without the margins
     margins: tuple[str, ...] = ()  # running heads and feet

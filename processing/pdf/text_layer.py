@@ -3,11 +3,13 @@
 import math
 import unicodedata
 from contextlib import closing
+from itertools import groupby
 
 import numpy as np
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
+from .. import page as model
 from ..reflow import reflow
 from ..words import Word, page_words
 from . import undrawable
@@ -37,6 +39,13 @@ def page_markdown(data: bytes, param: str, number: int, max_pixels: int) -> str 
             grey = np.array(bitmap.to_pil().convert("L"), np.int16)
     words = page_words(data, param, number, max_pixels)
     return reflow(words) if _explains(words, grey, scale) else None
+
+
+def read_page(data: bytes, param: str, number: int, max_pixels: int) -> model.Page:
+    lines = groupby(page_words(data, param, number, max_pixels), lambda word: word.line)
+    rows = [(model.Line(tuple(model.Word(*word[:2]) for word in line)),) for _, line in lines]
+    is_sound = page_markdown(data, param, number, max_pixels) is not None
+    return model.Page("text_layer", rows=tuple(rows), flaw=None if is_sound else "unread print")
 
 
 def _is_garbled(page: pdfium.PdfPage) -> bool:

@@ -18,9 +18,9 @@ from PIL import Image
 
 from processing.errors import RequestError
 from processing.pages import Pages
+from processing.pdf.text_layer import read_page
 from processing.picture import Size
 from processing.video import FrameRule
-from processing.words import page_words
 from vlscore.contract.request import Upload
 from vlscore.contract.settings import MB, Settings
 from vlscore.media.workers import pool, supervisor
@@ -67,7 +67,7 @@ def test_a_worker_gives_what_this_process_would_and_imports_no_torch(workers):
     reader, page = FileReader(workers, Settings()), pdfs.one_page(pdfs.printed("Total due"))
     for file in PHOTO, page:
         assert read(workers, file).tobytes() == seen(file).tobytes()
-    assert reader.words(Upload(page, "file"), 1) == page_words(page, "file", 1, 10**8)
+    assert reader.page(Upload(page, "file"), 1) == read_page(page, "file", 1, 10**8)
     video = Upload(clip([mosaic(1)] * 4, 2), "video", is_video=True)
     opened, _ = reader.open_clip(video, 2, FrameRule(2))
     size = Size(64, 64)

@@ -11,8 +11,11 @@ from typing import Any, NamedTuple
 import regex
 from babel.numbers import get_currency_symbol
 
+from processing.errors import Notice, RequestError
+from processing.pdf.rendering import is_pdf
 from processing.words import Box
 
+from ..media.visuals import Fitted
 from ..values.printed import amounts, dates, plain
 from .confidence import Path, leaves, pointer
 from .page_text import Match, PageText
@@ -31,6 +34,25 @@ class Place(NamedTuple):
     match: Match
     box: Box
     fit: tuple[float, ...]  # the best is the greatest
+
+
+def sources_of(
+    data: Any, media: Fitted, locale: str | None
+) -> tuple[dict[str, dict[str, Any]], list[Notice]]:
+    """The sources in a request's pages, and a warning if a page could not be read."""
+    pages, notices = {}, []
+    for file, picture, _ in media.pictures() if data is not None else ():
+        if not is_pdf((upload := media.uploads[file]).data):
+            continue
+        try:
+            if picture not in media.texts:
+                media.texts[picture] = PageText(media.reader.letters(upload, picture.page))
+        except RequestError as error:
+            message = f"`sources` stops before page {picture.page}. {error.message}"
+            notices.append(Notice("sources_incomplete", message))
+            break
+        pages[Page(file, picture.page)] = media.texts[picture]
+    return find_sources(data, pages, locale), notices
 
 
 def find_sources(

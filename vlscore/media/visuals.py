@@ -2,7 +2,7 @@
 
 import hashlib
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from plugins.base import Layout, Plugin
 from plugins.prompt import Message
@@ -14,7 +14,7 @@ from processing.video import Clip
 from ..contract.request import ClipRow, PictureRow, Request, Upload
 from ..contract.settings import Settings
 from ..engine.jobs import Frames, Visual
-from ..extraction.page_text import PageText
+from .page_reader import PageReader
 from .workers.reader import FileReader
 
 _PICTURES_A_CLIP = 4  # a clip's frames share this many pictures' budget
@@ -22,15 +22,26 @@ _CLIP_BYTES = 48  # a pixel: a decoder keeps up to 16 frames to predict from
 
 
 class Item(NamedTuple):
+    """One picture, page or clip."""
+
     upload: int
     source: Picture | Clip
     digest: bytes  # of the file, and of which part of it this is
 
 
 class Media:
+    """A request's pictures, pages and clips, as their headers describe them."""
+
     def __init__(
-        self, request: Request, plugin: Plugin, settings: Settings, reader: FileReader
+        self,
+        request: Request,
+        plugin: Plugin,
+        settings: Settings,
+        reader: FileReader,
+        page_reader: PageReader | None = None,
     ) -> None:
+        """`page_reader` is that of the whole document, if this request is one page of it."""
+        self._pages = page_reader.through(reader) if page_reader else PageReader(request, reader)
         self._uploads, self._plugin, self._reader = request.uploads, plugin, reader
         self.items: list[Item] = []
         self.notices: list[Notice] = []
@@ -77,16 +88,19 @@ class Media:
                 notices = [Notice("image_budget_exceeded", message)]
             visuals.append(Visual(layout, hashlib.sha256(digest + repr(layout).encode()).digest()))
         notices = [*self.notices, *notices]
-        return Fitted(self.items, visuals, notices, self._uploads, self._reader, {})
+        return Fitted(self.items, visuals, notices, self._uploads, self._reader, self._pages, {})
 
 
 class Fitted(NamedTuple):
+    """A request's media, each with the size and the tokens that one budget gives it."""
+
     items: list[Item]
     visuals: list[Visual]
     notices: list[Notice]
     uploads: list[Upload]
     reader: FileReader
-    texts: dict[Picture, PageText | Notice]  # of the pages that a question has read for `sources`
+    pages: PageReader
+    texts: dict[Picture, Any]
 
     @property
     def tokens(self) -> int:

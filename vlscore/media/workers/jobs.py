@@ -9,9 +9,9 @@ from PIL import Image
 from processing.files import count_pages, open_file
 from processing.pages import Pages
 from processing.pdf.rendering import stored_text
-from processing.pdf.text_layer import page_markdown
+from processing.pdf.text_layer import page_markdown, read_page
 from processing.picture import Size
-from processing.words import page_letters, page_words
+from processing.words import page_letters
 
 from .channel import Message
 
@@ -40,8 +40,8 @@ def render(data: bytes, targets: Any, exact: bool, **limits: Any) -> Iterator[Me
         yield _frame(image, notices=[*map(astuple, notices)])
 
 
-def words(data: bytes, **page: Any) -> Iterator[Message]:
-    yield {"words": page_words(data, **page)}, b""
+def page(data: bytes, **which: Any) -> Iterator[Message]:
+    yield {"page": read_page(data, **which)}, b""
 
 
 def text(data: bytes, max_pixels: int, **pages: Any) -> Iterator[Message]:
@@ -71,5 +71,5 @@ def render_clip(data: bytes, footage: Any, target: Any, **rest: Any) -> Iterator
 
 JOBS: dict[str, Callable[..., Iterator[Message]]] = {
     job.__name__: job
-    for job in (count, probe, render, words, letters, text_layer, text, probe_clip, render_clip)
+    for job in (count, probe, render, page, letters, text_layer, text, probe_clip, render_clip)
 }

@@ -5,13 +5,15 @@ from functools import partial
 from typing import Any
 
 from PIL import Image
+from pydantic import TypeAdapter
 
 from processing.errors import Code, Notice
 from processing.footage import Footage
+from processing.page import Page
 from processing.pages import Pages
 from processing.picture import Picture, Size
 from processing.video import Clip, FrameRule, sample_frames
-from processing.words import Letter, Word
+from processing.words import Letter
 
 from ...contract.request import Upload
 from ...contract.settings import Settings
@@ -19,15 +21,20 @@ from .channel import Message
 from .pool import Pool
 from .supervisor import Supervisor, Terms
 
+_PAGE = TypeAdapter(Page)
+
 
 class FileReader:
-    """For one request, on one thread."""
+    """Reads files in the workers, for one request and on one thread."""
 
     def __init__(self, pool: Pool, settings: Settings, terms: Terms | None = None) -> None:
-        self._supervisor, self._settings = Supervisor(pool, terms or Terms()), settings
+        terms = terms or Terms()
+        self._supervisor, self._settings = Supervisor(pool, terms), settings
+        self.deadline = terms.deadline
 
     @property
     def lost(self) -> float:
+        """Seconds spent waiting, for a worker or for a core."""
         return self._supervisor.lost
 
     def count_pages(self, upload: Upload) -> int:
@@ -65,10 +72,10 @@ class FileReader:
         job = {"footage": clip.footage, "numbers": clip.numbers, "target": target}
         return [_image(message) for message in self._run("render_clip", upload, reserved, **job)]
 
-    def words(self, upload: Upload, page: int) -> list[Word]:
-        """The visible words of a PDF's page."""
-        [(found, _)] = self._run("words", upload, number=page)
-        return [Word(text, tuple(box), line) for text, box, line in found["words"]]
+    def page(self, upload: Upload, number: int) -> Page:
+        """A PDF's page, from its own text."""
+        [(found, _)] = self._run("page", upload, number=number)
+        return _PAGE.validate_python(found["page"])
 
     def stored_text(self, upload: Upload, pages: list[int], limit: int, reserved: int) -> str:
         [(found, _)] = self._run("text", upload, reserved, numbers=pages, limit=limit)
