@@ -52,6 +52,7 @@ class Notice:
 
     code: str
     message: str
+    pointer: str | None = None  # into `data`, if it concerns one value
 
 
 def quoted(text: object, limit: int = 60) -> str:

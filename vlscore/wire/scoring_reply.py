@@ -9,6 +9,7 @@ from processing.errors import Code, Notice, RequestError
 from processing.markdown import remark
 from processing.pages import MOST_PAGES
 
+from ..contract.reply import ReplyWarning
 from ..contract.request import Answer, Outcome, Page, Paging
 
 
@@ -123,7 +124,7 @@ def circumstances(outcome: Outcome, notices: list[Notice]) -> dict[str, Any]:
     return {
         "images": [row._asdict() for row in outcome.pictures],
         **videos,
-        "warnings": [vars(notice) for notice in (*outcome.notices, *notices)],
+        "warnings": [ReplyWarning.of(notice).as_json() for notice in (*outcome.notices, *notices)],
         "timings": outcome.timings._asdict(),
     }
 

@@ -1,0 +1,173 @@
+"""The reply to a scoring request, as the service sends it and as results files store it.
+
+The JSON holds just the fields that were set. That is how `"data": null`, an extraction that failed,
+differs from a reply to another task.
+"""
+
+from collections.abc import Iterator
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from processing.errors import Notice, RequestError
+
+
+class Part(BaseModel):
+    """A reply, or a part of one. It keeps any field that a newer service adds."""
+
+    model_config = ConfigDict(extra="allow", validate_by_name=True, serialize_by_alias=True)
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+
+class Usage(Part):
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = Field(0, description="Prompt tokens whose features or state were cached.")
+    draft_tokens_accepted: int = Field(0, description="Output tokens from a verified draft.")
+
+
+class ImageRow(Part):
+    """A picture or a page: its upright size as sent, and the tokens that it got."""
+
+    file: int = 0
+    page: int = 1
+    page_count: int = 1
+    width: int = 0
+    height: int = 0
+    tokens: int = 0
+
+
+class VideoRow(Part):
+    width: int
+    height: int
+    frames: int
+    tokens: int
+
+
+class Timings(Part):
+    queue_ms: int = 0
+    first_token_ms: int = 0
+    total_ms: int = 0
+
+
+class Found(Part):
+    """An object that `locate` found."""
+
+    label: str
+    box: list[int] = Field(description="Left, top, right and bottom, in the picture as sent.")
+
+
+class Source(Part):
+    """The place where a value is printed."""
+
+    file: int
+    page: int
+    box: list[int] = Field(description="Left, top, right and bottom, in the page as sent.")
+    text: str = Field(description="The value as it is printed.")
+    origin: Literal["text_layer", "ocr"] | None = Field(None, alias="from")
+
+
+class Check(Part):
+    """One test of a preset's values, such as whether the lines add up."""
+
+    name: str
+    passed: bool
+    message: str
+    pointers: list[str] = Field([], description="The values that it concerns.")
+
+
+class ReplyWarning(Part):
+    """Something that was changed unasked, or that needs a look."""
+
+    code: str
+    message: str
+    pointer: str | None = Field(None, description="The value that it concerns, if there is one.")
+
+    @classmethod
+    def of(cls, notice: Notice) -> Self:
+        return cls(**{name: value for name, value in vars(notice).items() if value is not None})
+
+
+class Error(Part):
+    code: str
+    message: str = ""
+    param: str | None = None
+    retryable: bool = False
+    estimated_ms: int | None = None
+
+
+class Reply(Part):
+    """An answer or an `error`. A task's fields come only with that task."""
+
+    result: str | None = None
+    reasoning: str | None = None
+    finish_reason: str = Field("stop", description="stop, length, deadline or repetition.")
+    data: Any = None
+    confidence: dict[str, float] = {}
+    min_confidence: float | None = None
+    sources: dict[str, Source] = Field({}, description="By JSON pointer, for each printed value.")
+    checks: list[Check] = []
+    probabilities: dict[str, float] = {}
+    label_mass: float | None = Field(
+        None, description="The probability of all labels together. If it is low, none fits."
+    )
+    objects: list[Found] | None = None
+    origin: Literal["model", "text_layer"] | None = Field(None, alias="from")
+    margins: list[str] = Field([], description="A page's running heads and feet, not in `result`.")
+    answers: dict[str, "Reply"] = Field({}, description="With `questions`, in place of `result`.")
+    pages: list["PageReply"] = Field([], description="In order, with no gap.")
+    next_pages: str | None = Field(None, description="The `pages` that are still to be read.")
+    model: str | None = None
+    usage: Usage = Field(default_factory=Usage)
+    images: list[ImageRow] = []
+    videos: list[VideoRow] = []
+    warnings: list[ReplyWarning] = []
+    timings: Timings | None = None
+    error: Error | None = None
+
+    @classmethod
+    def of_error(cls, error: RequestError, **fields: Any) -> Self:
+        return cls.model_validate(error.as_json() | fields)
+
+    @property
+    def is_extraction(self) -> bool:
+        """Whether it answers a `schema` or a `preset`. Its `data` may still be null."""
+        return "data" in self.model_fields_set
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.finish_reason != "stop"
+
+    @property
+    def failed_checks(self) -> list[Check]:
+        return [check for check in self.checks if not check.passed]
+
+    @property
+    def is_worth_retrying(self) -> bool:
+        """Whether a part of it met a deadline, or failed in a way that may not recur."""
+        return any(
+            answer.error.retryable or answer.error.code == "deadline_too_short"
+            if answer.error
+            else answer.finish_reason == "deadline"
+            for answer in self.each_answer()
+        )
+
+    def by_question(self) -> dict[str, "Reply"]:
+        """Its answers. A request with no `questions` has one, with an empty name."""
+        return self.answers or {"": self}
+
+    def each_answer(self) -> Iterator["Reply"]:
+        """Each page's answer to each question. A plain reply is its own only answer."""
+        parts: list[Reply] = [*self.pages] or [self]
+        for part in parts:
+            yield from part.by_question().values()
+
+
+class PageReply(Reply):
+    """One page's reply, with `each_page` or `convert`."""
+
+    file: int = 0
+    page: int
+    page_count: int = 0
