@@ -1,0 +1,28 @@
+"""What is known of how a document writes, which chooses between two readings of a value."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from babel import Locale, UnknownLocaleError
+
+
+class Conventions(NamedTuple):
+    """The caller's locale, and what the document itself shows. `conventions_of` finds the rest."""
+
+    locale: str | None = None
+    decimal_mark: str | None = None  # "." or ","
+    date_order: str | None = None  # "dmy" or "mdy"
+    currency: str | None = None  # an ISO 4217 code
+    years: frozenset[int] = frozenset()  # of the dates that read only one way
+
+
+UNKNOWN = Conventions()
+
+
+@lru_cache(256)
+def known_locale(name: str) -> Locale:
+    """The locale of a name such as `de-DE`. Raises ValueError if CLDR has none."""
+    try:
+        return Locale.parse(name.strip().replace("-", "_"))
+    except UnknownLocaleError:
+        raise ValueError(f"unknown locale {name!r}") from None
