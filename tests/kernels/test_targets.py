@@ -69,10 +69,15 @@ def bits():
 
 
 @x86
-def test_the_portable_forms_at_the_other_width_give_the_same_bits():
-    """Without AVX2, no byte instruction is named: any saturation in the real ones would show."""
+@pytest.mark.parametrize("cpu", ["x86-64", "btver2"])
+def test_the_portable_forms_at_the_other_width_give_the_same_bits(cpu):
+    """Without AVX2, no byte instruction is named: any saturation in the real ones would show.
+
+    LLVM vectorises loops differently for the two models, so a float sum that it reorders shows too.
+    Both run on any x86 with FMA, which code for a Zen 4 does not.
+    """
     [other] = TILES.keys() - {LANES}
-    portable = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+avx,+fma"}
+    portable = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": "+avx,+fma,-sse4a"}
     assert python("-c", BITS, VLSCORE_VECTOR_LANES=str(other), **portable).strip() == str(bits())
 
 

@@ -1,4 +1,4 @@
-"""Everything that is compiled on first use, by name."""
+"""The matrix formats and encoder attentions by name. Each is compiled on first use."""
 
 from .attention.encoder import INT8_ATTENTION, INT8_ATTENTION_RUN16, Int8Attention
 from .matmul import Format

@@ -24,7 +24,7 @@ def to_int16(x: Any) -> Any:
 
 @inlined
 def up_to_bfloat16(scale: Any) -> tuple[Any, Any]:
-    """The scale and its 16 bits. Rounded before it is used, its fewer bits add no error."""
+    """Round a scale to 16 bits, and give both. Rounding it before use adds no error."""
     bits = int32((float32(scale).view(int32) + 0xFFFF) & ~0xFFFF)
     return int32(bits).view(float32), bits >> 16
 

@@ -52,7 +52,7 @@ NO_NORM = Norm(np.zeros((2, 0), float32), 0.0)
 
 
 class Matrix:
-    """Starts as zeros, and is filled a few rows at a time so that no float copy is ever whole."""
+    """A packed weight matrix, filled a few rows at a time so that no float copy is ever whole."""
 
     def __init__(self, outputs: int, inputs: int, format: Format) -> None:
         self.outputs, self.inputs, self.format = outputs, inputs, format

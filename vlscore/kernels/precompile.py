@@ -22,7 +22,7 @@ _LONGEST_SECONDS = 300
 
 
 def _compile_decoder() -> None:
-    """Run its kernels on nothing, with the types that the engine gives them."""
+    """Run the decoder's kernels on empty arrays, with the types that the engine gives them."""
     heads, rows = Heads(1, 1, 2, True, 1.0), np.zeros((0, 64), np.float32)
     self_attention(np.zeros((1, 64), np.float32), heads, [1])
     header, nothing = np.zeros(8, np.int64), np.zeros(0, np.int64)
@@ -39,7 +39,7 @@ def _compile(names: Iterable[str]) -> None:
 
 @contextmanager
 def compiling_aside(parts: Iterable[Compilable | None]) -> Iterator[None]:
-    """If this fails, each kernel is simply compiled when it is first called."""
+    """Compile in a second process during the block. If that fails, kernels compile on first use."""
     names = sorted({part.name for part in parts if part})
     if not names or target.CACHE is None or any(target.CACHE.glob("*/decoder.forward*.nbc")):
         yield

@@ -54,7 +54,7 @@ def _int4_levels(weights: Any, scale: Any) -> Any:
 
 @inlined
 def _int4_scale(weights: Any) -> Any:
-    """The least squared error, among scales that put the largest weight near -8 or clip it."""
+    """The int4 scale of least squared error, of those that put the largest weight near -8."""
     top = max(largest(absolute(weights)), float32(1e-12))
     extreme = top if largest(weights) == top else -top
     best, least = top, float32(GROUP)

@@ -96,7 +96,10 @@ def callback(function: Kernel, signature: Any) -> Kernel:
 
 
 def routine(function: Kernel, **options: Any) -> Kernel:
-    """Compile a function that only other kernels call."""
+    """Compile a function that only other kernels call.
+
+    Never pass `fastmath`: LLVM would then order a float sum differently for each model of CPU.
+    """
     return numba.njit(
         no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", **options
     )(function)
@@ -105,11 +108,6 @@ def routine(function: Kernel, **options: Any) -> Kernel:
 def inlined(function: Kernel) -> Kernel:
     """A routine whose blocks must stay in its caller's registers."""
     return routine(function, forceinline=True)
-
-
-def reordered(function: Kernel) -> Kernel:
-    """A routine whose scalar sums LLVM may reorder into vectors."""
-    return routine(function, fastmath={"reassoc", "nsz", "nnan"})
 
 
 def threaded(function: Kernel) -> Kernel:

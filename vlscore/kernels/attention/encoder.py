@@ -106,7 +106,7 @@ def _with_rope(call: Call, row: int, column: int) -> Any:
 
 @routine
 def _store_values(call: Call, column: int, first: int, mean: Any, page: Any, run: int) -> None:
-    """With a scale for each dimension, bounded over the runs of tokens that meet in one sum."""
+    """Quantize values with a scale for each dimension, such that no run of tokens overflows."""
     count, rounded = min(PAGE, call.length - first), scratch(HEAD, int8)
     scales, allowed = zeros(float32, HEAD, 1) + 1e-12, before_rounding(SIGNED_NORM, RUN)
     for number in range(PAGE // RUN):
@@ -163,7 +163,7 @@ def _store_kv(call: Call, run: int) -> None:
 
 @routine
 def _store_queries(call: Call, head: int, first: int, queries: Any, scales: Any, run: int) -> None:
-    """A panel of them, with the scales that turn their sums into scores in base 2."""
+    """Quantize a panel of queries, with the scales that turn their sums into base-2 scores."""
     rounded = scratch(HEAD, int8)
     for lane in range(PANEL):
         query = rotate(_with_rope(call, min(first + lane, call.length - 1), head))

@@ -12,8 +12,8 @@ import numpy as np
 from numba import prange
 from numpy import float32, int16
 
-from ..simd import claim, pointer, scratch
-from ..target import PANEL, inlined, reordered, routine, threaded
+from ..simd import claim, keep_first, load, pointer, scratch, total, zeros
+from ..target import PANEL, inlined, routine, threaded
 
 PAGE = 64
 MAX_HEAD = 128
@@ -53,14 +53,35 @@ def open_page(page: int, layer: int, head: int, heads: Heads) -> tuple[Any, Any,
     return keys, keys + PAGE * heads.head_dim, scales
 
 
-@reordered
-def _extent(x: Any, size: int) -> tuple[Any, Any]:
-    """A vector's squared length and its largest magnitude."""
-    squares, top, bits = float32(0), np.int32(0), pointer(x, np.int32)
+@inlined
+def _squares(x: Any) -> Any:
+    block = load(x, 8, 1, 0)
+    return block * block
+
+
+@routine
+def _sum_of_squares(x: Any, size: int) -> Any:
+    """A vector's squared length, added in one order on every CPU: by 32s, by 4s, then singly."""
+    first = second = third = fourth = zeros(float32, 8, 1)
+    for i in range(0, size - 31, 32):
+        first, second = first + _squares(x + i), second + _squares(x + i + 8)
+        third, fourth = third + _squares(x + i + 16), fourth + _squares(x + i + 24)
+    sums = keep_first(zeros(float32, 4, 1) + total((first + second) + (third + fourth)), 1, 0)
+    for i in range(size // 32 * 32, size - 3, 4):
+        block = load(x + i, 4, 1, 0)
+        sums = sums + block * block
+    result = total(sums)
+    for i in range(size // 4 * 4, size):
+        result += x[i] * x[i]
+    return result
+
+
+@routine
+def _largest_magnitude(x: Any, size: int) -> Any:
+    top, bits = np.int32(0), pointer(x, np.int32)
     for i in range(size):
-        squares += x[i] * x[i]
         top = max(top, np.int32(bits[i] & 0x7FFFFFFF))  # floats order as their bits do
-    return squares, max(np.int32(top).view(float32), float32(1e-12))
+    return max(np.int32(top).view(float32), float32(1e-12))
 
 
 @routine
@@ -78,7 +99,7 @@ def quantize_head(x: Any, heads: Heads, gains: int, cos_sin: Any, half: int, out
     """
     size, head = heads.head_dim, scratch(MAX_HEAD, float32)
     if gains:
-        inverse = float32(1 / np.sqrt(_extent(x, size)[0] / size + heads.eps))
+        inverse = float32(1 / np.sqrt(_sum_of_squares(x, size) / size + heads.eps))
         for i in range(size):
             head[i] = x[i] * inverse * pointer(gains, float32)[i]
     else:
@@ -87,7 +108,7 @@ def quantize_head(x: Any, heads: Heads, gains: int, cos_sin: Any, half: int, out
     for i in range(half):
         first, second, cos, sin = head[i], head[half + i], cos_sin[i], cos_sin[half + i]
         head[i], head[half + i] = first * cos - second * sin, second * cos + first * sin
-    squares, top = _extent(head, size)
+    squares, top = _sum_of_squares(head, size), _largest_magnitude(head, size)
     scale = max(np.sqrt(squares) / float32(MAX_LENGTH), top / float32(32767))
     _round(head, size, scale, out)
     return scale
@@ -125,7 +146,7 @@ def _store_kv_jobs(
                 column[pair * PANEL] = pointer(rounded, np.int32)[pair]
 
             value = key + heads.num_kv_heads * size
-            scale = _extent(value, size)[1] / float32(MAX_VALUE)
+            scale = _largest_magnitude(value, size) / float32(MAX_VALUE)
             scales[PAGE + slot], scales[2 * PAGE + slot] = np.log2(scale), float32(1) / scale
             _round(value, size, scale, rounded)
             for start in range(0, size, PANEL):
