@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 Box = tuple[float, float, float, float]
 Origin = Literal["text_layer", "ocr"]
 Kind = Literal["heading", "paragraph", "list", "table", "formula", "code", "picture"]
+Style = Literal["bold", "italic", "code", "formula", "superscript", "subscript"]
 
 STRIKE = "\u0336"  # COMBINING LONG STROKE OVERLAY
 TICKED, UNTICKED = "\u2612", "\u2610"
@@ -65,6 +66,14 @@ class Line(NamedTuple):
         return around(word.box for word in self.words)
 
 
+class Mark(NamedTuple):
+    """The style of `text[start:stop]`. Marks never overlap, and a formula's includes its `$`s."""
+
+    start: int
+    stop: int
+    style: Style
+
+
 class Cell(NamedTuple):
     """A table's cell. `row` and `column` count from 0, and name its top left corner."""
 
@@ -75,6 +84,7 @@ class Cell(NamedTuple):
     column_span: int = 1
     is_head: bool = False
     box: Box | None = None
+    marks: tuple[Mark, ...] = ()
 
 
 class Table(NamedTuple):
@@ -101,8 +111,9 @@ class Block(NamedTuple):
     level: int | None = None  # from 1: a heading's, or how deep a list's item is nested
     box: Box | None = None
     table: Table | None = None
-    marker: str = ""  # of a list's item: "-", or its number as "3."
+    marker: str = ""  # of a list's item: "-", or its number as "3."; ">" for a quotation
     language: str = ""  # of code
+    marks: tuple[Mark, ...] = ()
 
 
 class Page(NamedTuple):
