@@ -4,6 +4,7 @@ The JSON holds just the fields that were set. That is how `"data": null`, an ext
 differs from a reply to another task.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, Literal, Self
 
@@ -110,6 +111,7 @@ class Reply(Part):
     sources: dict[str, Source] = Field({}, description="By JSON pointer, for each printed value.")
     checks: list[Check] = []
     probabilities: dict[str, float] = {}
+    multi_label: bool = Field(False, description="Each label was scored alone.")
     label_mass: float | None = Field(
         None, description="The probability of all labels together. If it is low, none fits."
     )
@@ -135,6 +137,12 @@ class Reply(Part):
     def is_extraction(self) -> bool:
         """Whether it answers a `schema` or a `preset`. Its `data` may still be null."""
         return "data" in self.model_fields_set
+
+    @property
+    def is_multi_label(self) -> bool:
+        """Whether each label was scored alone. In a row from 25cdc8b, only the sum shows that."""
+        shares = self.probabilities.values()
+        return self.multi_label or (bool(shares) and not math.isclose(sum(shares), 1, abs_tol=1e-3))
 
     @property
     def is_cut_short(self) -> bool:

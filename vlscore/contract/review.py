@@ -1,6 +1,5 @@
 """The one rule for what in an answer needs a person's review, and why."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -42,9 +41,9 @@ def confidence_of(answer: Reply) -> dict[str, float]:
     """Any task's scores, by pointer into `data_of`."""
     if not (shares := answer.probabilities.values()):
         return answer.confidence
-    if math.isclose(sum(shares), 1, abs_tol=1e-3):
-        return {"/result": max(shares)}
-    return {"/result": min(max(share, 1 - share) for share in shares)}  # with `multi_label`
+    if answer.is_multi_label:
+        return {"/result": min(max(share, 1 - share) for share in shares)}
+    return {"/result": max(shares)}
 
 
 def doubts(answer: Reply, review_below: float = REVIEW_BELOW) -> Iterator[Doubt]:
