@@ -63,6 +63,12 @@ class Pages:
             for file in sorted(set(self.files))
         }
 
+    def within(self, page_count: int) -> "Pages":
+        """Those of them that a document has. If it has none they all stay, for `of` to refuse."""
+        ranges = [(first, min(last or page_count, page_count)) for first, last in self.ranges]
+        kept = tuple((first, last) for first, last in ranges if first <= last)
+        return Pages(kept) if kept else self
+
     def of(self, page_count: int, limit: int, param: str) -> list[int]:
         """The page numbers in the order asked, each once."""
         numbers: dict[int, None] = {}

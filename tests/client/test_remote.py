@@ -88,7 +88,7 @@ def test_each_command_reports_a_424_that_no_retry_would_cure(name, commands, doo
     elif name == "convert":
         done = invoke(*commands[name])
         assert (done.exit_code, list(tmp_path.glob("out/*.md"))) == (1, [])
-        assert "page 1: This model cannot." in done.stderr
+        assert "a.pdf': This model cannot." in done.stderr
     else:
         invoke(*commands[name], *["--out", tmp_path / "out.jsonl"] * (name == "eval"))
         [row] = rows_of(tmp_path / "out.jsonl")
@@ -138,7 +138,7 @@ def test_each_failure_is_tried_a_bounded_number_of_times(
 
 def test_retry_after_is_kept_to_within_a_bound(door, pauses):
     door.script += [(429, {"Retry-After": 7}, ""), (503, {"Retry-After": 9999}, ""), HANG_UP]
-    assert ask(door)["finish_reason"] == "length"
+    assert ask(door).finish_reason == "length"
     assert pauses[:2] == [7, 30]
 
 
@@ -188,7 +188,7 @@ def test_a_streamed_answer_is_the_services_own(door, fields):
     with Remote(Settings(), door.url) as client:
         *deltas, reply = client.stream(ScoringRequest.read(fields, Settings()), uploads)
     _, expected = door.behind.post(fields | {"file": b64(uploads[0].data), "video": b64(video)})
-    assert steady(reply) == steady(expected)
+    assert steady(reply.as_json()) == steady(expected)
     if "seed" in fields or "system" in fields:
         assert "".join(delta.content for delta in deltas) == expected["result"]
         assert len(deltas) > 2
@@ -216,7 +216,7 @@ def test_a_stream_that_breaks_off_is_no_answer(door):
         invoke("ask", "--prompt", "Go", "--endpoint", door.url)
 
 
-def test_batch_follows_next_pages_to_one_row(door, tmp_path):
+def test_batch_follows_next_pages_to_one_row(door, tmp_path, monkeypatch):
     def run_out_of_time_after_two(reply):
         if len(pages := reply["pages"]) <= 2:
             return reply
@@ -227,18 +227,19 @@ def test_batch_follows_next_pages_to_one_row(door, tmp_path):
             "finish_reason": "deadline",
         }
 
+    monkeypatch.setattr("vlscore.batch.driver._BYTES_A_PAGE", 1)  # so that it asks for all at once
     (tmp_path / "a.pdf").write_bytes(pdf := document(5))
     door.rewrite, out = run_out_of_time_after_two, tmp_path / "out.jsonl"
     (request := tmp_path / "request.json").write_text('{"max_tokens": 3}')
     words = "batch", tmp_path, "--request", request, "--convert", "markdown", "--endpoint", door.url
     invoke(*words, "--out", out)
-    assert [request.get("pages") for request in door.requests] == [None, "3-5", "5-5"]
+    assert [request.get("pages") for request in door.requests] == ["1,2,3,4,5", "3,4,5", "5"]
     _, whole = door.behind.post({"file": b64(pdf), "convert": "markdown", "max_tokens": 3})
     [row] = rows_of(out)
     assert steady({key: row[key] for key in whole}) == steady(whole)
 
-    door.rewrite = lambda reply: reply | {"next_pages": "5"}
-    with pytest.raises(StartupError, match="does not get past pages '5'"):
+    door.rewrite = lambda reply: reply | {"pages": reply["pages"][1:]}
+    with pytest.raises(StartupError, match="does not get past pages '1-5'"):
         invoke(*words, "--out", tmp_path / ".other")
 
 

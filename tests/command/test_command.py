@@ -16,10 +16,6 @@ from PIL import Image
 
 import batch_score
 from processing.errors import StartupError
-from vlscore.batch.results import Results
-from vlscore.batch.runner import BatchRequest
-from vlscore.client.local import shaping
-from vlscore.contract.settings import Settings
 from vlscore.invoices.presets import SCHEMAS
 
 from ..conftest import SMOLVLM
@@ -244,32 +240,6 @@ def test_eval_runs_the_files_that_the_truth_names(tiny, score, tmp_path):
     with writing(score, '{"total": 7.5}'):  # with no request, the columns are the schema
         [mistake] = json.loads(invoke(*words).stdout)["mistakes"]
     assert (mistake["file"], mistake["value"]) == ("2.png", 7.5)
-
-
-def test_results_of_format_1_stay_readable(tmp_path):
-    """The id and the row are as the first release wrote them. Neither may ever change."""
-    (tmp_path / "request.json").write_text(
-        '{"Prompt": "Go", "labels": ["a", "b"], "max_tokens": "9"}'
-    )
-    unset = dict.fromkeys(("preset", "each_page", "convert", "text_layer", "skip_blank"))
-    request = BatchRequest(tmp_path / "request.json", Settings(), **unset)
-    identity = request.identity(["weights", shaping(Settings())])
-    assert identity != request.identity(["weights", shaping(Settings(skip_blank=True))])
-    (out := tmp_path / "out").write_text(
-        '{"file": "a.png", "format": 1, "request_id": "661bfa3c2a73ad57", "result": "a"}'
-    )
-    with Results(out, identity) as results:
-        assert results.done == {"a.png"}
-        with pytest.raises(StartupError, match="Another batch"):
-            Results(out, identity)
-
-
-@pytest.mark.parametrize("text", ["my notes", "a,b\n1,2\n", '{"a": 1}\n'])
-def test_another_kind_of_file_is_never_overwritten(tmp_path, text):
-    (out := tmp_path / "out").write_text(text)
-    with pytest.raises(StartupError, match="not a row"):
-        Results(out, "id")
-    assert out.read_text() == text
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -10,11 +10,11 @@ from PIL import Image
 
 from processing.errors import RequestError
 from processing.pages import Pages
+from vlscore.contract.reply import Reply
 from vlscore.engine.sequence import Sequence
 from vlscore.media.workers.reader import FileReader
 from vlscore.service.call import ClientGone
 from vlscore.wire.scoring import read_scoring
-from vlscore.wire.scoring_reply import Reply
 
 from ..support.pdfs import one_page, printed
 from ..support.pictures import b64, mosaic, pdf, saved
@@ -53,7 +53,7 @@ def test_each_page_gets_the_answer_that_it_gets_alone_and_they_share_steps(score
     file, longer = document(12), {"max_new_tokens": 40, "stop_on_repetition": False}
     with counting_work(score) as (_, calls):
         reply = score(file=file, **EACH | longer)
-    Reply.model_validate(reply)
+    Reply.model_validate(reply, extra="forbid")
     assert places(reply) == [(0, number) for number in range(1, 13)]
     assert (reply["next_pages"], "result" in reply) == (None, False)
     assert 1 < max(map(len, calls)) <= 8
@@ -125,7 +125,7 @@ def test_the_limits_on_pages(score):
         assert places(score(file=blank, pages="40", **EACH)) == [(0, 40)]
     with (
         mock.patch("vlscore.service.each_page.MOST_PAGES", 3),
-        mock.patch("vlscore.wire.scoring_reply.MOST_PAGES", 3),
+        mock.patch("vlscore.contract.reply.MOST_PAGES", 3),
     ):
         reply = score(files=[document(2), document(3)], **EACH)
     assert (reply["next_pages"], reply["finish_reason"]) == ("file1:2-3", "length")

@@ -14,7 +14,7 @@ import pytest
 import torch
 from pydantic import BaseModel, Field
 
-from vlscore.wire.scoring_reply import Reply
+from vlscore.contract.reply import Reply
 
 from ..support import oracle
 from ..support.pictures import b64, mosaic, saved

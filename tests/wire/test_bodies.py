@@ -10,9 +10,10 @@ from urllib.parse import quote, urlencode
 import pytest
 from PIL import Image
 
+from vlscore.contract.reply import Reply
 from vlscore.wire.chat import ChatMessage, ChatRequest
 from vlscore.wire.scoring import ScoringRequest
-from vlscore.wire.scoring_reply import ErrorReply, Reply
+from vlscore.wire.swagger import ErrorReply
 
 from ..processing.test_files import damaged
 from ..support.pictures import b64, mosaic, pdf, saved

@@ -1,1 +1,1 @@
-"""Folders of files: one request asked of each, and the results file."""
+"""One request asked of many files or pages, in a run that can be killed and resumed."""

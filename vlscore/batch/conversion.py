@@ -1,31 +1,21 @@
-"""Documents to text files. Each finished page goes into a journal, so a kill loses none."""
+"""A run of `vlscore convert`: documents to text files in one folder, which it locks."""
 
-import hashlib
 import os
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from contextlib import AbstractContextManager
-from functools import cached_property
+from dataclasses import dataclass
+from itertools import chain, count
 from pathlib import Path
 
-from processing.errors import RequestError, StartupError
-from processing.pages import Pages
-
 from ..client.base import Client
-from ..client.documents import portions, whole
-from ..client.replies import Reply
 from ..client.viewer import Viewer
-from ..contract.request import Upload
+from ..contract.reply import Reply
 from ..wire.scoring import ScoringRequest
-from ..wire.scoring_reply import joined
-from .results import Results, Row, read_results, stamped
-from .runner import BatchRequest, read_upload
-
-JOURNALS = ".vlscore"
-
-
-def _digest(*parts: bytes) -> str:
-    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:32]
+from .driver import Document, Driver, is_finished
+from .files import File
+from .outputs import STATE, Outputs, Written, short_digest
+from .request import request_id
+from .saved_pages import SavedPages
 
 
 def output_names(sources: dict[Path, Path], suffix: str) -> dict[Path, Path]:
@@ -34,120 +24,110 @@ def output_names(sources: dict[Path, Path], suffix: str) -> dict[Path, Path]:
     names = {source: name.with_suffix("") for source, name in sources.items()}
     fuller = {source: Path(os.path.relpath(source, root)) for source in sources}
     for longer in sources, fuller, fuller:  # a longer name may clash with another's short one
-        uses = Counter(str(name).casefold() for name in names.values())
-        names |= {s: longer[s] for s, name in names.items() if uses[str(name).casefold()] > 1}
+        uses = Counter(_key(name) for name in names.values())
+        names |= {s: longer[s] for s, name in names.items() if uses[_key(name)] > 1}
     uses = Counter[str]()
     for source, name in names.items():  # what is left differs only in letter case
-        uses[key := str(name).casefold()] += 1
+        uses[key := _key(name)] += 1
         names[source] = Path(f"{name}-{uses[key]}{suffix}" if uses[key] > 1 else f"{name}{suffix}")
     return names
 
 
-class Document:
-    """Its pages are in memory only from when the first arrives until the file is written."""
+def _key(name: Path) -> str:
+    return str(name).casefold()  # as some disks compare names
 
-    def __init__(self, source: Path, target: Path, conversion: "Conversion") -> None:
-        self.source, self.target, self._conversion = source, target, conversion
-        upload = self._read()
-        if upload.is_video:
-            raise RequestError("unsupported", "A clip has no pages to convert.")
-        self.size, self._content = len(upload.data), _digest(upload.data)
-        self.numbers = conversion.viewer.page_numbers([upload], conversion.pages)[0]
-        name = _digest(self._content.encode(), conversion.identity.encode(), os.fsencode(target))
-        self._path = conversion.out / JOURNALS / f"{name}.jsonl"
-        with self._open_journal() as journal:
-            self.missing = [number for number in self.numbers if str(number) not in journal.done]
-        self._unfinished: dict[int, Row] = {}
-        self._journal: Results | None = None
 
-    def _read(self) -> Upload:
-        upload = read_upload(self.source, self._conversion.client.settings)
-        return upload._replace(param=self.source.name)
+@dataclass
+class Target:
+    """A source, the document that it holds, and the name of the text file that it gets."""
 
-    def _open_journal(self) -> Results:
-        return Results(self._path, self._conversion.identity, bool(self._conversion.client.url))
-
-    @cached_property
-    def upload(self) -> Upload:
-        if _digest((upload := self._read()).data) != self._content:
-            raise RequestError("invalid_request", "The file changed. Run the command again.")
-        return upload
-
-    def add(self, page: Reply) -> None:
-        """A page that failed or ran out of time is not journalled, so the next run tries again."""
-        number = page["page"]
-        if number not in self.missing:
-            raise StartupError(f"The endpoint sent page {number} of {self.source} unasked.")
-        kept = page.keys() & {
-            "page",
-            "result",
-            "error",
-            "from",
-            "finish_reason",
-            "warnings",
-            "model",
-        }
-        row = stamped(str(number), self._conversion.identity, {key: page[key] for key in kept})
-        if "error" in row or row["finish_reason"] == "deadline":
-            self._unfinished[number] = row
-        else:
-            self._journal = self._journal or self._open_journal()
-            self._journal.add(row)
-        self.missing.remove(number)
-
-    def finish(self) -> list[Row]:
-        """Each page's row, in order."""
-        if self._journal:
-            self._journal.close()
-        vars(self).pop("upload", None)
-        rows = {row["page"]: row for row in read_results(self._path)} | self._unfinished
-        return [rows[number] for number in self.numbers]
+    source: Path
+    document: Document
+    name: Path
+    usual_name: Path  # which differs if that one was taken
 
 
 class Conversion(AbstractContextManager["Conversion"]):
-    """One request's run into one folder, which it locks."""
-
-    def __init__(self, request: BatchRequest, client: Client, out: Path) -> None:
-        self.client, self.out, self.pages = client, out, request.fields.pages
-        self._request = request.fields
-        self.identity = request.identity(client.origin(), but={"pages"})
-        self._written = Results(out / JOURNALS / "written.jsonl", "convert")
-        self.viewer = Viewer(client.settings)
+    def __init__(
+        self, request: ScoringRequest, client: Client, out: Path, names: dict[Path, Path]
+    ) -> None:
+        """`names` are those that `output_names` gives."""
+        self.out, self._settings, self._names = out, client.settings, names
+        self._outputs = Outputs(out, "written.jsonl")
+        self._saved = SavedPages(out / STATE, request_id(request, client.origin(), but={"pages"}))
+        self._viewer = Viewer(client.settings)
+        self.driver = Driver(client, request, self._saved)
+        self._documents: dict[str, Document] = {}  # equal content is converted once
+        self._taken = {_key(name): source for source, name in names.items()}
+        self._earlier_names = defaultdict(list)
+        for name, source_id in self._outputs.sources.items():
+            self._earlier_names[source_id].append(name)
 
     def __exit__(self, *_: object) -> None:
-        self.viewer.__exit__()
-        self._written.close()
+        self._viewer.__exit__()
+        self._saved.close()
+        self._outputs.__exit__()
 
-    def may_write(self, target: Path) -> bool:
+    def open(self, source: Path, model: str | None = None) -> Target:
+        """Find a source's pages and its name. With `model`, other models' pages are discarded."""
+        file = File.at(source, self._settings)
+        self._adopt_first_format(file, self._names[source])
+        if model and any(page.model != model for page in self._saved.read(file.sha256).values()):
+            self._saved.forget(file.sha256)
+        if (document := self._documents.get(file.sha256)) is None:
+            document = Document.of_file(file, self._settings, source.name)
+            self.driver.prepare(document, self._viewer)
+            self._documents[file.sha256] = document
+        return Target(source, document, self._name_for(source, document), self._names[source])
+
+    def may_write(self, name: Path) -> bool:
         """Not over a file that we did not write, or that was edited since."""
-        path = self.out / target
-        return not path.exists() or _digest(path.read_bytes()) in self._written.done
+        return not (self.out / name).exists() or self._outputs.made_from(name) is not None
 
-    def write(self, target: Path, pages: list[Row]) -> None:
-        text = joined(pages, self._request.convert or "") + "\n"
-        path, content = self.out / target, text.encode(errors="replace")
-        if (digest := _digest(content)) not in self._written.done:
-            self._written.add(stamped(digest, "convert", {}))
-        if not path.exists() or path.read_bytes() != content:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            (beside := self.out / JOURNALS / "new").write_bytes(content)
-            beside.replace(path)
+    def write(self, target: Target, reply: Reply) -> Path | None:
+        """Write a document's file. The result is where an earlier version's was kept, if it was."""
+        content = f"{reply.result}\n".encode(errors="replace")
+        inputs = _inputs(target.document, [page.page for page in reply.pages if is_finished(page)])
+        written = Written(inputs, self._source_id(target.source))
+        # With this ending, whatever reads every .md of the folder does not take it for current.
+        return self._outputs.write(target.name, content, written, f"{target.name.name}.kept-{{}}")
 
-    def pages_of(self, documents: list[Document]) -> Iterator[tuple[Document, Reply]]:
-        """Each missing page, as it ends."""
-        jobs = [
-            (document, portion)
-            for document in documents
-            for portion in portions(self.client, self._request, document.missing, document.size)
-        ]
-        for answered in self.client.in_flight(self._answer, jobs):
-            yield from answered
+    def _source_id(self, source: Path) -> str:
+        return os.path.relpath(source.parent.resolve() / source.name, self.out.resolve())
 
-    def _answer(self, job: tuple[Document, ScoringRequest]) -> list[tuple[Document, Reply]]:
-        document, portion = job
-        try:
-            reply = whole(self.client, portion, document.upload)
-        except RequestError as error:
-            numbers = Pages.parse(portion.pages).ranges
-            return [(document, {"page": number} | error.as_json()) for number, _ in numbers]
-        return [(document, page) for page in reply["pages"]]
+    def _name_for(self, source: Path, document: Document) -> Path:
+        """The name that it had, or the usual one, or that with a number: the first that is free."""
+        usual, source_id = self._names[source], self._source_id(source)
+        earlier = (
+            name
+            for name in self._earlier_names[source_id]
+            if (name.parent, name.suffix) == (usual.parent, usual.suffix)
+        )
+        numbered = (usual.with_stem(f"{usual.stem}-{number}") for number in count(2))
+        return next(
+            name
+            for name in chain(earlier, [usual], numbered)
+            if self._is_free(name, source_id, document)
+            and self._taken.setdefault(_key(name), source) == source
+        )
+
+    def _is_free(self, name: Path, source_id: str, document: Document) -> bool:
+        """False if it holds another document, or pages of this one that this run leaves out."""
+        if not (self.out / name).exists():
+            return True
+        old = self._outputs.made_from(name)
+        inputs = (old and old.inputs) or frozenset()
+        if any(each.startswith(document.sha256[:16]) for each in inputs):
+            return inputs <= _inputs(document, document.numbers)
+        return self._outputs.sources.get(name) in (None, source_id)
+
+    def _adopt_first_format(self, file: File, name: Path) -> None:
+        """Release 25cdc8b named a document's journal for its output too."""
+        parts = file.sha256[:32].encode(), self._saved.request_id.encode(), os.fsencode(name)
+        old = self._saved.folder / f"{short_digest(bytes(1).join(parts))}.jsonl"
+        if old.exists() and not (new := self._saved.path(file.sha256)).exists():
+            old.rename(new)
+
+
+def _inputs(document: Document, numbers: list[int]) -> frozenset[str]:
+    return frozenset(f"{document.sha256[:16]}:{number}" for number in numbers)

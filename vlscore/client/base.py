@@ -1,19 +1,15 @@
-"""What a command needs of a model, wherever it runs."""
+"""The interface between a command and a model, wherever the model runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator
 from contextlib import AbstractContextManager
-from multiprocessing.pool import ThreadPool
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any
 
+from ..contract.reply import Reply
 from ..contract.request import Delta, Upload
 from ..contract.settings import Settings
 from ..wire.scoring import ScoringRequest
-from .replies import Reply
-
-_Job = TypeVar("_Job")
-_Result = TypeVar("_Result")
 
 
 class Stopped(Exception):
@@ -21,7 +17,7 @@ class Stopped(Exception):
 
 
 class Client(AbstractContextManager["Client"], ABC):
-    """Entering it loads the model, if there is one to load. Any thread may then ask.
+    """A model that any thread may ask. Entering it loads the model, if there is one to load.
 
     A RequestError is the fault of one request. A StartupError means that no other would do better.
     """
@@ -29,6 +25,7 @@ class Client(AbstractContextManager["Client"], ABC):
     url: str | None = None  # of a running service
 
     def __init__(self, settings: Settings, width: int) -> None:
+        """`width` is how many requests it should be sent at once."""
         self.settings, self.width = settings, width
 
     @abstractmethod
@@ -45,12 +42,4 @@ class Client(AbstractContextManager["Client"], ABC):
     def stream(
         self, request: ScoringRequest, uploads: list[Upload]
     ) -> Generator[Delta | Reply, None, None]:
-        """What can be had of the answer as it grows, and last the reply. Close it to cancel."""
-
-    def in_flight(
-        self, work: Callable[[_Job], _Result], jobs: Iterable[_Job], in_order: bool = False
-    ) -> Generator[_Result, None, None]:
-        """Each job's result as it ends. `width` of them run at once, so that they batch."""
-        # Unlike an executor's, these threads do not hold up Ctrl-C while they wait for a reply.
-        with ThreadPool(self.width) as pool:
-            yield from (pool.imap if in_order else pool.imap_unordered)(work, jobs)
+        """The answer's text as it grows, where that can be had, then the reply. Close to cancel."""

@@ -1,4 +1,4 @@
-"""A plain question as a chat, since only that dialect streams, and its events as a reply."""
+"""Streaming from an endpoint. Only chats stream tokens, so a plain question is sent as one."""
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
@@ -6,12 +6,12 @@ from typing import Any
 
 from processing.errors import StartupError
 
+from ..contract.reply import Reply
 from ..contract.request import Delta, Upload
 from ..contract.settings import Settings
 from ..wire.fields import Budgets, GenerationFields
 from ..wire.scoring import ScoringRequest
 from .failures import json_object, refusal_in
-from .replies import Reply
 
 _SHARED = GenerationFields.model_fields.keys() | Budgets.model_fields.keys()
 _TRANSLATED = {"prompt", "system", "max_new_tokens"}
@@ -21,7 +21,7 @@ _CIRCUMSTANCES = ("model", "images", "videos", "warnings", "timings")
 def as_chat(
     request: ScoringRequest, uploads: list[Upload], settings: Settings
 ) -> dict[str, Any] | None:
-    """None if a chat could not give the same reply."""
+    """The request as the body of a streamed chat, or None if a chat would answer differently."""
     if request.model_dump(exclude_defaults=True).keys() - _SHARED - _TRANSLATED:
         return None
     question = request.question(uploads, settings)
@@ -41,7 +41,7 @@ def as_chat(
 
 
 def file_params(chat: dict[str, Any], uploads: list[Upload]) -> dict[str, str]:
-    """What the caller calls each file, by what the service will."""
+    """The caller's name for each file, keyed by the name that the service's errors give it."""
     *earlier, last = chat["messages"]
     names = {b64encode(upload.data).decode(): upload.param for upload in uploads}
     return {
@@ -59,12 +59,10 @@ def _part(part: dict[str, Any], uploads: list[Upload]) -> dict[str, Any]:
     return {"type": kind, kind: {"url": b64encode(upload.data).decode()}}
 
 
-def read_events(lines: Iterable[str]) -> Iterator[Delta | Reply]:
-    reply: Reply = {"result": ""}
-    for line in lines:
-        if not line.startswith("data:"):
-            continue
-        chunk = json_object(line.removeprefix("data:"))
+def read_events(events: Iterable[str]) -> Iterator[Delta | Reply]:
+    """A streamed chat's deltas, and last the scoring reply that they add up to."""
+    reply: dict[str, Any] = {"result": ""}
+    for chunk in map(json_object, events):
         if refusal := refusal_in(chunk):
             raise refusal
         reply |= {key: chunk[key] for key in _CIRCUMSTANCES if key in chunk}
@@ -83,4 +81,4 @@ def read_events(lines: Iterable[str]) -> Iterator[Delta | Reply]:
             yield delta
     if "finish_reason" not in reply:
         raise StartupError("The endpoint's answer broke off. Ask again.")
-    yield reply
+    yield Reply.model_validate(reply)

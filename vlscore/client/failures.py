@@ -43,7 +43,7 @@ class Transient(Exception):
 
 
 def json_object(text: str) -> dict[str, Any]:
-    """Empty if the text is anything else."""
+    """The JSON object in `text`, or an empty one if it holds anything else."""
     with suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(text), dict):
             return value
@@ -51,7 +51,7 @@ def json_object(text: str) -> dict[str, Any]:
 
 
 def refusal_in(body: dict[str, Any]) -> Refusal | None:
-    """Gateways' errors have this shape too, but neither our codes nor `retryable`."""
+    """Our own error in a body. Gateways' have its shape, but neither our codes nor `retryable`."""
     match body:
         case {"error": {"code": str(code), "message": str()} as error} if (
             code in get_args(Code) or "retryable" in error
@@ -61,7 +61,7 @@ def refusal_in(body: dict[str, Any]) -> Refusal | None:
 
 
 def failure(response: httpx2.Response, text: str) -> Exception:
-    """For a response that holds no reply. `text` is its body."""
+    """The exception for a response that holds no reply. `text` is its body."""
     inner = response.headers.get(_OUR_STATUS, "")
     status = int(inner) if inner.isdecimal() else response.status_code
     after = response.headers.get("retry-after", "")

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from processing.errors import RequestError, StartupError
 
+from ..contract.reply import Reply
 from ..contract.request import Delta, Upload
 from ..contract.settings import Settings
 from ..service.model_files import find_model
@@ -19,7 +20,6 @@ from ..service.watchdog import watch
 from ..wire.scoring import ScoringRequest
 from ..wire.scoring_reply import scoring_reply
 from .base import Client, Stopped
-from .replies import Reply
 
 _WIDTH = 8
 # As many as there are resting workers. More would each start a process, for milliseconds of work.

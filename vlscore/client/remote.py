@@ -5,22 +5,23 @@ import logging
 import re
 from base64 import b64encode
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from threading import Event
 from typing import Any, TypeVar
 
 import httpx2
 import tenacity
+from pydantic import ValidationError
 
 from processing.errors import StartupError
 
+from ..contract.reply import Reply
 from ..contract.request import Delta, Upload
 from ..contract.settings import Settings
 from ..wire.scoring import ScoringRequest
 from .base import Client, Stopped
 from .chat_stream import as_chat, file_params, read_events
 from .failures import FEW_TRIES, MANY_TRIES, Refusal, Transient, failure, json_object
-from .replies import Reply, answers_in
 from .throttle import Throttle
 
 _WIDTH = 4  # what Azure lets into one instance of deployment.yml
@@ -106,7 +107,8 @@ class Remote(Client):
                 yield self._reply_in(response)
                 return
             try:
-                yield from read_events(response.iter_lines())
+                events = httpx2.EventSource(response)
+                yield from read_events(self._without_key(event.data) for event in events)
             except httpx2.RequestError:
                 raise StartupError("The endpoint's answer broke off. Ask again.") from None
 
@@ -151,9 +153,11 @@ class Remote(Client):
         return response
 
     def _reply_in(self, response: httpx2.Response) -> Reply:
-        if not (reply := json_object(response.text)).keys() & {"result", "answers", "pages"}:
-            raise failure(response, self._without_key(response.text))
-        return reply
+        with suppress(ValidationError):
+            reply = Reply.model_validate(json_object(response.text))
+            if reply.result is not None or reply.answers or reply.pages:
+                return reply
+        raise failure(response, self._without_key(response.text))
 
     def _without_key(self, text: str) -> str:
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
@@ -164,7 +168,7 @@ def _is_stream(response: httpx2.Response) -> bool:
 
 
 def _ran_out_of_time(reply: Reply) -> bool:
-    return any(answer.get("finish_reason") == "deadline" for answer in answers_in(reply))
+    return any(answer.finish_reason == "deadline" for answer in reply.each_answer())
 
 
 def _retrying(attempt: Callable[[], _Result]) -> _Result:

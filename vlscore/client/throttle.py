@@ -8,7 +8,7 @@ _ANSWERS_TO_WIDEN = 20
 
 
 class Throttle:
-    """A refused request then waits for one of our own to end, and spends no tries meanwhile."""
+    """A limit on requests in flight. A refused request waits here, and spends no tries."""
 
     def __init__(self, most: int) -> None:
         self._most = self._limit = most
@@ -17,7 +17,7 @@ class Throttle:
 
     @contextmanager
     def slot(self) -> Iterator[Callable[[], bool]]:
-        """It gives a test of whether this request has shared the endpoint with another."""
+        """A place for one request. It yields a test of whether another request overlapped it."""
         with self._changed:
             self._changed.wait_for(lambda: self._running < self._limit)
             self._running += 1

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
+from processing.errors import RequestError
 from processing.pages import Pages
 from processing.picture import Picture
 
+from ..contract.reply import Reply
 from ..contract.request import Upload
 from ..contract.settings import Settings
 from ..media.workers.pool import Pool
 from ..media.workers.reader import FileReader
-from .replies import Reply, answers_in
 
 _COLOURS = ("red", "blue", "green", "darkorange", "purple", "teal")
 
@@ -26,22 +27,22 @@ class Box(NamedTuple):
 
 
 def boxes_in(reply: Reply) -> dict[tuple[int, int], list[Box]]:
-    """Its `objects` and `sources`, by file and page."""
+    """The boxes of a reply's `objects` and `sources`, by file and page."""
     boxes = defaultdict(list)
-    for answer in answers_in(reply):
-        for found in answer.get("objects") or ():
-            [picture] = answer["images"]
-            boxes[picture["file"], picture["page"]].append(Box(found["label"], found["box"]))
+    for answer in reply.each_answer():
+        for found in answer.objects or ():
+            [picture] = answer.images
+            boxes[picture.file, picture.page].append(Box(found.label, found.box))
         names = defaultdict(list)  # one printed value may fill several fields
-        for pointer, source in (answer.get("sources") or {}).items():
-            names[source["file"], source["page"], *source["box"]].append(pointer.split("/")[-1])
+        for pointer, source in answer.sources.items():
+            names[source.file, source.page, *source.box].append(pointer.split("/")[-1])
         for (file, page, *sides), own in names.items():
             boxes[file, page].append(Box(", ".join(own), sides, holds_text=True))
     return dict(sorted(boxes.items()))
 
 
 class Viewer(AbstractContextManager["Viewer"]):
-    """Files are decoded in workers, as the service does it, so a bad one only gets an error."""
+    """A reader of files for the commands. It decodes in workers, so a bad file cannot crash us."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._workers = settings, Pool()
@@ -49,26 +50,22 @@ class Viewer(AbstractContextManager["Viewer"]):
     def __exit__(self, *_: object) -> None:
         self._workers.close()
 
-    def page_numbers(self, uploads: list[Upload], pages: str = "all") -> dict[int, list[int]]:
-        """Those that `pages` chooses, by file. A lone page beside a document is always chosen."""
-        numbers = {}
-        for file, chosen in Pages.parse(pages).by_file(len(uploads)).items():
-            count = FileReader(self._workers, self._settings).count_pages(uploads[file])
-            is_beside = count == 1 and len(uploads) > 1
-            numbers[file] = [1] if is_beside else chosen.of(count, count, uploads[file].param)
-        return numbers
+    def count_pages(self, upload: Upload) -> int:
+        if upload.is_video:
+            raise RequestError("invalid_request", "A clip has no pages.", upload.param)
+        return FileReader(self._workers, self._settings).count_pages(upload)
 
     def page(
         self, upload: Upload, number: int, boxes: Sequence[Box] = (), side: int | None = None
     ) -> Image.Image:
-        """At the size that it was sent, or with a longer `side` of as near that as it has."""
-        picture = self._picture(upload, number)
+        """A page with its boxes drawn, at the size that it was sent or about `side` pixels long."""
+        picture = self.picture(upload, number)
         scale = min(side, max(picture.detail)) / max(picture.size) if side else 1
         image = picture.decode(picture.size.scaled(scale))
         _draw(image, boxes, scale)
         return image
 
-    def _picture(self, upload: Upload, number: int) -> Picture:
+    def picture(self, upload: Upload, number: int) -> Picture:
         reader = FileReader(self._workers, self._settings)
         [picture], _ = reader.open_file(upload, Pages(((number, number),)))
         return picture

@@ -1,29 +1,36 @@
 """`vlscore batch`, and the run that `vlscore eval` starts with when it is given a folder."""
 
 import sys
+from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from processing.errors import StartupError, quoted
 
-from ..batch.results import TROUBLES, Results, Row, read_results
-from ..batch.runner import BatchRequest, files_under
+from ..batch.files import files_under
+from ..batch.folder_run import TROUBLES, FolderRun, outdated_path
+from ..batch.request import read_request
+from ..batch.results import Row, read_results
 from ..client.base import Client
 from ..evaluation.columns import schema_for
 from ..evaluation.truth import Truth, match_files
+from ..wire.scoring import ScoringRequest
 from .progress import progress
+
+_MOST_NAMED = 20  # files, in one message
 
 
 def run(
     folder: Path, request_file: Path | None, out: Path, flags: dict[str, Any], client: Client
 ) -> None:
-    request = BatchRequest(request_file, client.settings, **flags)
-    results = _answer(request, files_in(folder, out, request_file), out, client)
-    counts = results.troubles
-    others = [f"{counts[name]} with {words}" for name, words in TROUBLES.items() if counts[name]]
+    request = read_request(request_file, client.settings, **flags)
+    paths = files_in(folder, request_file, out, outdated_path(out))
+    counts = _answer(request, client, folder, paths, paths, out)
+    others = [f"{counts[name]} with {name}" for name in TROUBLES if counts[name]]
     print(
-        f"{out} has {len(results.done)} rows, of which {counts['error']} are errors."
+        f"{out} has {counts['rows']} rows, of which {counts['errors']} are errors."
         + (f" Of the rest: {', '.join(others)}." if others else "")
     )
 
@@ -37,33 +44,61 @@ def run_for_truth(
     client: Client,
 ) -> tuple[list[Row], str | None]:
     """The results for the files that the truth names, and the locale that they were asked with."""
-    schema = None if request_file or flags["preset"] else schema_for(truth)
-    request = BatchRequest(request_file, client.settings, schema=schema, **flags)
-    files = files_in(folder, out, request_file)
-    if not (named := match_files(truth, files).values()):
+    schema = None if request_file or flags.get("preset") else schema_for(truth)
+    request = read_request(request_file, client.settings, schema=schema, **flags)
+    paths = files_in(folder, request_file, out, out and outdated_path(out))
+    if not (named := match_files(truth, paths).values()):
         first = quoted(next(iter(truth)))
         raise StartupError(f"{folder} holds none of the truth's files, such as {first}.")
     with TemporaryDirectory() as scratch:
         out = out or Path(scratch, "results.jsonl")
-        _answer(request, {name: files[name] for name in named}, out, client)
-        return read_results(out), request.fields.locale
+        _answer(request, client, folder, paths, named, out)
+        return [row for row in read_results(out) if not row.gone], request.locale
 
 
 def files_in(folder: Path, *own: Path | None) -> dict[str, Path]:
+    """The folder's files by name, without the command's `own`."""
     files, linked = files_under(folder, filter(None, own))
     for name in linked:
-        print(
-            f"warning: {name!r} is a link to a folder, and was passed over. Run it on its own.",
-            file=sys.stderr,
-        )
+        _warn(f"{name!r} is a link to a folder, and was passed over. Run it on its own.")
     return files
 
 
-def _answer(request: BatchRequest, files: dict[str, Path], out: Path, client: Client) -> Results:
-    with Results(out, request.identity(client.origin()), one_model=bool(client.url)) as results:
-        if waiting := [(name, path) for name, path in files.items() if name not in results.done]:
-            with client, progress("Files", len(files) - len(waiting), len(files)) as advance:
-                for row in request.rows(client, waiting):
-                    results.add(row)
-                    advance("")
-    return results
+def _answer(
+    request: ScoringRequest,
+    client: Client,
+    folder: Path,
+    paths: dict[str, Path],
+    wanted: Collection[str],
+    out: Path,
+) -> Counter[str]:
+    with FolderRun(request, client, folder, paths, out) as folder_run:
+        _report_changes(folder_run, out)
+        if waiting := folder_run.waiting(wanted):
+            pages = sum(len(document.missing) for document in waiting)
+            unit, total = ("Pages", pages) if pages else ("Files", len(wanted))
+            with client, progress(unit, total - (pages or len(waiting)), total) as advance:
+                for step in folder_run.run(waiting):
+                    advance(step)
+    return folder_run.counts
+
+
+def _report_changes(folder_run: FolderRun, out: Path) -> None:
+    resumed = folder_run.resumed
+    for name, error in folder_run.unreadable.items():
+        _warn(f"{name!r}: {error.message}")
+    if changed := [repr(row.file) for row in resumed.outdated]:
+        _warn(f"Changed, so their old rows moved to {outdated_path(out)}: {_some(changed)}.")
+    if renamed := [f"{old!r} to {new!r}" for old, new in resumed.renamed.items()]:
+        print(f"Renamed, and not read again: {_some(renamed)}.", file=sys.stderr)
+    if gone := [repr(row.file) for row in resumed.rows.values() if row.gone]:
+        _warn(f"No longer in the folder, though their rows are kept: {_some(gone)}.")
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)

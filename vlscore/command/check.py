@@ -20,7 +20,7 @@ from rich.table import Table
 
 from processing.errors import StartupError
 
-from ..batch.runner import read_upload
+from ..batch.files import read_upload
 from ..contract.request import Request, Upload
 from ..contract.settings import MB, PREFIX, Settings, load_settings
 from ..deploy.deployment import Deployment, read_deployment
@@ -72,7 +72,7 @@ def measure(trial: Trial, settings: Settings, answers: list[list[int]] | None) -
         dummy.resize((side, side)).save(file := io.BytesIO(), "BMP")
         return Upload(file.getvalue(), "image")
 
-    uploads = [read_upload(file, settings)._replace(param=file.name) for file in trial.files]
+    uploads = [read_upload(file, settings, file.name) for file in trial.files]
     requests = [request(upload) for upload in uploads or [of_size(512)]]
     waits = [service.answer(each).timings.first_token_ms / 1000 for each in requests]
     along: Any = answers or [trial.tokens] * len(requests)

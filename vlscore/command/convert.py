@@ -2,6 +2,9 @@
 
 import sys
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +12,13 @@ from processing.errors import RequestError, StartupError
 from processing.files import kind_of
 from processing.pages import Pages
 
-from ..batch.conversion import Conversion, Document, output_names
-from ..batch.runner import BatchRequest
+from ..batch.conversion import Conversion, Target, output_names
+from ..batch.driver import Document, ModelChanged, is_finished
+from ..batch.request import read_request
 from ..client.base import Client
-from ..client.replies import remarks
+from ..contract.reply import Reply
+from ..contract.review import remarks
+from ..wire.scoring import ScoringRequest
 from .batch import files_in
 from .progress import progress
 
@@ -25,23 +31,48 @@ def run(
     sources: list[Path], request_file: Path | None, out: Path, flags: dict[str, Any], client: Client
 ) -> bool:
     """Whether every page of every document was converted."""
-    request = BatchRequest(request_file, client.settings, **flags)
+    request = read_request(request_file, client.settings, **flags)
     suffix = _SUFFIXES[flags["convert"]]
-    targets = output_names(_documents(sources, request_file, suffix), suffix)
-    with Conversion(request, client, out) as conversion:
-        documents = [*filter(None, (_open(conversion, *paths) for paths in targets.items()))]
-        waiting = [document for document in documents if document.missing]
-        complete = sum(_finish(conversion, d) for d in documents if not d.missing)
-        if waiting:
-            total = sum(len(document.numbers) for document in documents)
-            done = total - sum(len(document.missing) for document in waiting)
-            with client, progress("Pages", done, total) as advance:
-                for document, page in conversion.pages_of(waiting):
-                    document.add(page)
-                    advance(f"{document.source.name!r} page {page['page']}")
-                    complete += not document.missing and _finish(conversion, document)
-    print(f"{complete} of {len(targets)} documents are complete in {out}.")
-    return complete == len(targets)
+    names = output_names(_documents(sources, request_file, suffix), suffix)
+    with ExitStack() as entered:
+        enter_client = cache(lambda: entered.enter_context(client))
+        try:
+            complete = _convert(request, client, out, names, enter_client)
+        except ModelChanged as change:
+            _say("warning", out, f"{change.cause} The older pages are converted again.")
+            complete = _convert(request, client, out, names, enter_client, change.now)
+    print(f"{complete} of {len(names)} documents are complete in {out}.")
+    return complete == len(names)
+
+
+def _convert(
+    request: ScoringRequest,
+    client: Client,
+    out: Path,
+    names: dict[Path, Path],
+    enter_client: Callable[[], object],
+    model: str | None = None,
+) -> int:
+    """How many documents are complete. The model is loaded only if a page needs it."""
+    with Conversion(request, client, out, names) as conversion:
+        targets = defaultdict[Document, list[Target]](list)
+        for source in names:
+            if target := _open(conversion, source, model):
+                targets[target.document].append(target)
+
+        def finish(document: Document) -> int:
+            reply = conversion.driver.collect(document)
+            return sum(_finish(conversion, t, reply, len(names) > 1) for t in targets[document])
+
+        complete = sum(finish(document) for document in targets if document.is_done)
+        if missing := sum(len(document.missing) for document in targets):
+            total = sum(len(document.numbers) for document in targets)
+            enter_client()
+            with progress("Pages", total - missing, total) as advance:
+                for document, page in conversion.driver.run(targets):
+                    advance(f"{targets[document][0].source.name!r} page {page and page.page}")
+                    complete += finish(document) if document.is_done else 0
+    return complete
 
 
 def _say(kind: str, file: Path, message: str) -> None:
@@ -74,31 +105,56 @@ def _is_document(path: Path) -> bool:
         return True  # so that it gets its error
 
 
-def _open(conversion: Conversion, source: Path, target: Path) -> Document | None:
+def _open(conversion: Conversion, source: Path, model: str | None) -> Target | None:
+    """None, once the cause has been printed, for a source that cannot be converted."""
     try:
-        document = Document(source, target, conversion)
-    except RequestError as error:
-        _say("error", source, error.message)
+        target = conversion.open(source, model)
+        if target.document.missing and not conversion.may_write(target.name):
+            cause = "It was edited, or is not this command's. Move it away, or give another --out."
+            _say("error", conversion.out / target.name, cause)
+            return None
+    except (RequestError, OSError) as error:
+        _say("error", source, _cause(error))
         return None
-    if document.missing and not conversion.may_write(target):
-        cure = "Move it away, or give another --out."
-        _say("error", conversion.out / target, f"It was edited, or is not this command's. {cure}")
-        return None
-    return document
+    if target.name != target.usual_name and not (conversion.out / target.name).exists():
+        message = f"{target.usual_name} holds another document or other pages, so this one goes to"
+        _say("warning", source, f"{message} {target.name}.")
+    return target
 
 
-def _finish(conversion: Conversion, document: Document) -> bool:
-    """Write its file and say what is amiss. Whether it is complete."""
-    rows, pages_by_remark = document.finish(), defaultdict(list)
-    for row in rows:
-        for remark in remarks(row):
-            pages_by_remark["error" if "error" in row else "warning", remark].append(row["page"])
+def _finish(conversion: Conversion, target: Target, reply: Reply, is_one_of_many: bool) -> bool:
+    """Write a document's file and say what is amiss. The result is whether it is complete."""
+    if error := reply.error:
+        is_too_short = is_one_of_many and error.param == "pages" and not target.document.numbers
+        _say("warning" if is_too_short else "error", target.source, error.message)
+        return is_too_short
+    _say_remarks(target.source, reply)
+    path = conversion.out / target.name
+    try:
+        if not conversion.may_write(target.name):
+            _say("warning", path, "It was edited, and is left as it is.")
+        elif any(not page.error for page in reply.pages) and (
+            kept := conversion.write(target, reply)
+        ):
+            _say("warning", path, f"Its earlier text is kept as {kept.name}.")
+    except OSError as failure:
+        _say("error", target.source, _cause(failure))
+        return False
+    return all(map(is_finished, reply.pages))
+
+
+def _cause(error: RequestError | OSError) -> str:
+    if isinstance(error, RequestError):
+        return error.message
+    return f"Its file could not be written: {error.strerror}."
+
+
+def _say_remarks(source: Path, reply: Reply) -> None:
+    """Each once, with the pages that it concerns."""
+    pages_by_remark = defaultdict(list)
+    for page in reply.pages:
+        for remark in remarks(page):
+            pages_by_remark["error" if page.error else "warning", remark].append((0, page.page))
     for (kind, remark), pages in pages_by_remark.items():
-        numbers = Pages.spelling([(0, page) for page in pages], name_files=False)
-        where = f"page{'s' * (len(pages) > 1)} {numbers}: "
-        _say(kind, document.source, remark if remark.startswith("Page ") else where + remark)
-    if not conversion.may_write(document.target):
-        _say("warning", conversion.out / document.target, "It was edited, and is left as it is.")
-    elif not all("error" in row for row in rows):
-        conversion.write(document.target, rows)
-    return not any("error" in row or row["finish_reason"] == "deadline" for row in rows)
+        numbers = Pages.spelling(pages, name_files=False)
+        _say(kind, source, f"page{'s' * (len(pages) > 1)} {numbers}: {remark}")

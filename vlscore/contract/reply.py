@@ -6,11 +6,11 @@ differs from a reply to another task.
 
 import math
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from processing.errors import Notice, RequestError
+from processing.errors import Code, Notice, RequestError
 
 
 class Part(BaseModel):
@@ -92,7 +92,7 @@ class ReplyWarning(Part):
 
 
 class Error(Part):
-    code: str
+    code: str = Field(json_schema_extra={"enum": list(get_args(Code))})  # a newer service may add
     message: str = ""
     param: str | None = None
     retryable: bool = False

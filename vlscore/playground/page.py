@@ -12,9 +12,10 @@ import gradio as gr
 
 from processing.errors import RequestError
 
-from ..batch.runner import read_upload
+from ..batch.files import read_upload
 from ..client.base import Client
 from ..client.viewer import Viewer, boxes_in
+from ..contract.reply import Reply
 from ..contract.request import Upload
 from . import views
 from .run import Run
@@ -41,7 +42,9 @@ class Visit:
             self.run.stop.set()
 
 
-class Page:
+class Playground:
+    """The controls and their handlers, which every browser tab shares."""
+
     def __init__(self, client: Client, viewer: Viewer, uploads: Path) -> None:
         """Gradio saves each upload under `uploads`."""
         self._client, self._viewer, self._uploads = client, viewer, uploads.resolve()
@@ -146,7 +149,7 @@ class Page:
                     path.unlink()
                     path.parent.rmdir()
             upload = upload._replace(param=file.get("orig_name") or path.name)
-            count = 0 if upload.is_video else len(self._viewer.page_numbers([upload])[0])
+            count = 0 if upload.is_video else self._viewer.count_pages(upload)
         except RequestError as error:
             return changes | {self._status: views.status(error.message, is_error=True)}
         visit.upload, visit.page_count = upload, count
@@ -166,7 +169,8 @@ class Page:
         if upload.is_video:
             return views.status("A clip has no preview.")
         number = min(max(number or 1, 1), visit.page_count)
-        boxes = boxes_in(visit.run.reply).get((0, number), []) if visit.run else []
+        reply = visit.run.reply if visit.run else None
+        boxes = boxes_in(reply).get((0, number), []) if reply else []
         try:
             image = self._viewer.page(upload, number, boxes, _PAGE_SIDE)
         except RequestError as error:
@@ -186,7 +190,7 @@ class Page:
         try:
             yield dict.fromkeys(self._results, "") | self._buttons(can_run=False, can_stop=True)
             while not (run.ended.wait(_TICK_SECONDS) or run.stop.is_set()):
-                done = len(run.reply.get("pages", ()))
+                done = len(run.reply.pages) if run.reply else 0
                 pages = f" {done} of {run.page_count} pages are done." * bool(run.page_count)
                 working = views.status(f"Working, for {run.seconds:.0f} s.{pages}")
                 yield {self._answer: run.text, self._status: working}
@@ -196,24 +200,24 @@ class Page:
             run.stop.set()  # the tab may have been closed
 
     def _conclusion(self, visit: Visit, upload: Upload, run: Run) -> Changes:
-        reply, text, request = run.reply, run.text, run.request
+        reply, text, request = run.reply or Reply(), run.text, run.request
         if run.error or run.stop.is_set():
             status = views.status(run.error or "Stopped.", is_error=bool(run.error))
         else:
             pages = f" {run.page_count} pages," * (run.page_count > 1)
-            status = views.status(f"Done:{pages} {run.seconds:.1f} s, with {reply['model']}.")
+            status = views.status(f"Done:{pages} {run.seconds:.1f} s, with {reply.model}.")
         stem, files = Path(upload.param).stem, {}
         if text and request:
-            is_json = "data" in reply
+            is_json = reply.is_extraction
             suffix = "md" if request.convert == "markdown" else "json" if is_json else "txt"
             files[f"{stem}.{suffix}"] = text + "\n"
-        if reply:
-            files[f"{stem}.reply.json"] = json.dumps(reply, ensure_ascii=False, indent=2)
+        if run.reply:
+            files[f"{stem}.reply.json"] = json.dumps(reply.as_json(), ensure_ascii=False, indent=2)
         _, number = next(iter(boxes_in(reply)), (0, 1))
         changes = self._buttons(can_run=True) | {
             self._status: status,
             self._answer: text,
-            self._details: views.details(reply),
+            self._details: views.details(reply) if run.reply else "",
             self._downloads: views.downloads(files),
             self._sheet: self._turn(visit, number),
             self._number: number,

@@ -7,10 +7,10 @@ from typing import Any
 
 from processing.errors import RequestError, StartupError
 
+from ..batch.driver import Document, Driver, is_by_page
 from ..client.base import Client, Stopped
-from ..client.documents import is_by_page, page_by_page
-from ..client.replies import Reply, merged
 from ..client.viewer import Viewer
+from ..contract.reply import Reply
 from ..contract.request import Delta, Upload
 from ..engine.faults import log_fault
 from ..wire.scoring import ScoringRequest
@@ -23,7 +23,7 @@ class Run:
         self._client, self._viewer, self._upload, self._fields = client, viewer, upload, fields
         self.request: ScoringRequest | None = None  # once it is known to be valid
         self.text = ""
-        self.reply: Reply = {}  # of a document, the pages so far
+        self.reply: Reply | None = None  # of a document, the pages so far
         self.page_count = 0
         self.error = ""
         self.stop, self.ended = threading.Event(), threading.Event()
@@ -56,13 +56,15 @@ class Run:
                 if self.stop.is_set():
                     raise Stopped
                 self.text += event.content
-        self.text, self.reply = event["result"], event
+        self.text, self.reply = event.result or "", event
 
     def _by_page(self, request: ScoringRequest) -> None:
-        numbers = self._viewer.page_numbers([self._upload], request.pages)
-        self.page_count, parts, texts = len(numbers[0]), [], list[str]()
-        for part in page_by_page(self._client, request, [self._upload], numbers, self.stop):
-            parts.append(part)
-            headed = (f"Page {page['page']}\n{page.get('result', '')}" for page in part["pages"])
-            texts += [part["result"]] if request.convert else headed
-            self.text, self.reply = "\n\n".join(filter(None, texts)), merged(parts, self.seconds)
+        driver = Driver(self._client, request, stop=self.stop)
+        driver.prepare(document := Document.of_upload(self._upload), self._viewer)
+        self.page_count = len(document.numbers)
+        for _ in driver.run([document]):
+            self.reply = reply = driver.so_far(document)
+            headed = (f"Page {page.page}\n{page.result or ''}" for page in reply.pages)
+            self.text = (reply.result or "") if request.convert else "\n\n".join(headed)
+        if error := driver.so_far(document).error:
+            self.error, self.reply = error.message, None

@@ -14,7 +14,7 @@ from starlette.responses import Response
 
 from ..client.base import Client
 from ..client.viewer import Viewer
-from .page import Page
+from .page import Playground
 
 # Gradio's own scripts are inline and use eval, so this bounds only where anything is loaded from.
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
@@ -31,7 +31,7 @@ async def _nothing_remote(
 def serve(client: Client, host: str, port: int, uploads: Path) -> None:
     """Until it is interrupted. `uploads` is the folder that GRADIO_TEMP_DIR names."""
     with Viewer(client.settings) as viewer, client:
-        blocks = Page(client, viewer, uploads).blocks
+        blocks = Playground(client, viewer, uploads).blocks
         middleware = [
             # Another site could otherwise point its own name here, and so use the endpoint's key.
             Middleware(TrustedHostMiddleware, allowed_hosts=[host, "localhost"]),

@@ -5,7 +5,7 @@ import pprint
 import shlex
 from typing import Any
 
-from ..client.documents import is_by_page
+from ..batch.driver import is_by_page
 from ..contract.request import Upload
 from ..wire.scoring import ScoringRequest
 

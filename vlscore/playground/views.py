@@ -3,16 +3,16 @@
 import io
 import json
 from base64 import b64encode
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jinja2 import Environment
 from PIL import Image
 
-from ..client.replies import Reply, answers_in, remarks
+from ..contract.pointers import leaves, pointer
+from ..contract.reply import PageReply, Reply
+from ..contract.review import REVIEW_BELOW, remarks
 
-_DOUBTFUL = 0.9  # as `vlscore export` has it
 # Gradio reads a component's HTML as a template, in which these characters start an expression.
 _AS_ENTITIES = {ord(mark): f"&#{ord(mark)};" for mark in "${}`@\\"}
 _MACROS = (
@@ -56,40 +56,34 @@ def downloads(files: dict[str, str]) -> str:
 
 
 def details(reply: Reply) -> str:
-    """Each field's confidence, the labels' probabilities or the boxes, and checks and warnings."""
+    """A table of each answer's fields, labels or boxes, and its checks and warnings."""
     sections = [
         {
-            "page": answer.get("page"),
+            "page": answer.page if isinstance(answer, PageReply) else None,
             "table": _table(answer),
-            "passed": [check["message"] for check in answer.get("checks", ()) if check["passed"]],
+            "passed": [check.message for check in answer.checks if check.passed],
             "remarks": remarks(answer),
         }
-        for answer in answers_in(reply)
+        for answer in reply.each_answer()
     ]
     shown = [part for part in sections if part["table"] or part["passed"] or part["remarks"]]
-    return _html("details", shown, _DOUBTFUL)
+    return _html("details", shown, REVIEW_BELOW)
 
 
 def _table(answer: Reply) -> tuple[tuple[str, ...], list[_Row]] | None:
-    if probabilities := answer.get("probabilities"):
-        rows = [_Row(label, share=share) for label, share in probabilities.items()]
+    if answer.probabilities:
+        rows = [_Row(label, share=share) for label, share in answer.probabilities.items()]
         return ("Label", "", "Probability", ""), rows
-    if objects := answer.get("objects"):
-        rows = [_Row(found["label"], ", ".join(map(str, found["box"]))) for found in objects]
+    if answer.objects:
+        rows = [_Row(found.label, ", ".join(map(str, found.box))) for found in answer.objects]
         return ("Found", "Left, top, right, bottom", "", ""), rows
-    if answer.get("data") is None:
+    if answer.data is None:
         return None
-    scores, sources = answer.get("confidence") or {}, answer.get("sources") or {}
-    rows = [
-        _Row(pointer[1:], value, scores.get(pointer), sources.get(pointer, {}).get("page"))
-        for pointer, value in _leaves(answer["data"])
-    ]
-    return ("Field", "Value", "Confidence", "Page" if sources else ""), rows
-
-
-def _leaves(node: Any, pointer: str = "") -> Iterator[tuple[str, str]]:
-    if not node or not isinstance(node, dict | list):
-        yield pointer, node if isinstance(node, str) else "" if node is None else json.dumps(node)
-        return
-    for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-        yield from _leaves(child, f"{pointer}/{str(key).replace('~', '~0').replace('/', '~1')}")
+    rows = []
+    for path, value in leaves(answer.data):
+        text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
+        source = answer.sources.get(place := pointer(path))
+        rows.append(
+            _Row(place[1:], text, answer.confidence.get(place), source.page if source else None)
+        )
+    return ("Field", "Value", "Confidence", "Page" if answer.sources else ""), rows

@@ -67,7 +67,7 @@ class Exchange:
                 self._call = call = service.start(request, ticket, self._gone)
                 if isinstance(call, PagedCall) and request.stream and may_stream:
                     return self._events(page_events(call, service.name, request.named))
-                return scoring_reply(call.outcome(), service.name, request.named)
+                return scoring_reply(call.outcome(), service.name, request.named).as_json()
             self._dialect = "chat"
             chat = ChatRequest.read(fields, service.settings)
             del fields

@@ -15,7 +15,7 @@ def page_events(call: PagedCall, model: str, named: bool) -> Iterator[str]:
     last_sent = -float(KEEP_ALIVE_SECONDS)  # so that the headers go out at once
     for page in call.pages():
         if page or time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
-            yield event(page_reply(page, model, named)) if page else KEEP_ALIVE
+            yield event(page_reply(page, model, named).as_json()) if page else KEEP_ALIVE
             last_sent = time.monotonic()
-    reply = scoring_reply(call.outcome(), model, named)
+    reply = scoring_reply(call.outcome(), model, named).as_json()
     yield event({name: value for name, value in reply.items() if name not in _ALREADY_SENT})

@@ -3,11 +3,12 @@
 import json
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from ..contract.reply import Error, Reply
 from .chat import ChatRequest
 from .scoring import ScoringRequest
-from .scoring_reply import ErrorReply, Reply
 
 _REFERENCE = "#/components/schemas/{model}"
 # Pydantic leaves its own names on a bound that follows a validator.
@@ -18,6 +19,10 @@ _ERRORS = {
     "429": "The instance is overloaded.",
     "500": "The service failed.",
 }
+
+
+class ErrorReply(BaseModel):
+    error: Error
 
 
 def _for_openapi_3(node: Any) -> Any:
