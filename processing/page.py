@@ -125,6 +125,7 @@ class Page(NamedTuple):
     blocks: tuple[Block, ...] = ()  # in reading order, without the margins
     margins: tuple[str, ...] = ()  # running heads and feet
     flaw: str | None = None  # why the words or blocks are not all that a reader sees
+    samples: tuple[tuple[str, Word], ...] = ()  # a few words of each font, for OCR to check
 
     @property
     def is_sound(self) -> bool:

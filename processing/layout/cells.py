@@ -1,0 +1,233 @@
+"""A table's cells: its columns, which head stands over which, and which lines make one row."""
+
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise
+from statistics import median
+
+from ..page import Cell, Table, around
+from .prose import joined_lines
+from .runs import Row, Rules, Run
+from .tables import LINE_GAP, gap
+
+_ALIGNED = 0.15  # in heights of a line
+
+_Span = tuple[int, int]  # the first and the last column
+_Placed = dict[_Span, list[Run]]  # a row: the lines of each of its cells
+
+
+@dataclass
+class _Column:
+    left: float
+    right: float
+    runs: dict[int, Run] = field(default_factory=dict)  # by the number of their row
+
+    def add(self, runs: dict[int, Run]) -> None:
+        self.runs |= runs
+        self.left = min(self.left, *(run.left for run in runs.values()))
+        self.right = max(self.right, *(run.right for run in runs.values()))
+
+    @property
+    def has_figures(self) -> bool:
+        return 2 * sum(run.is_figure for run in self.runs.values()) >= len(self.runs)
+
+    def aligns(self, run: Run) -> bool:
+        left, right = run.left - self.left, run.right - self.right
+        return min(abs(left), abs(right), abs(left + right) / 2) < _ALIGNED * run.height
+
+
+def build_table(rows: list[Row], rules: Rules) -> tuple[Table, bool]:
+    """The table, and whether each of its figures has a column that is certain."""
+    columns = _columns(rows)
+    rows = [[part for run in row for part in _parted(run, columns)] for row in rows]
+    columns = _columns(rows)
+    head_rows = next((n for n, row in enumerate(rows) if any(run.is_figure for run in row)), 1)
+    if not head_rows and len(rows[0]) > 2 and not _columns_are_shared(columns):
+        head_rows = 1  # heads that are figures themselves, such as years
+    is_certain = _join_heads_to_values(columns, head_rows, rules)
+    placed = [_placed(row, number, columns) for number, row in enumerate(rows)]
+    cells = []
+    for number, row in enumerate(_whole_rows(placed, columns, rules)):
+        for (first, last), runs in sorted(row.items()):
+            box = around(run.box for run in runs)
+            cells.append(Cell(joined_lines(runs), number, first, 1, last - first + 1, box=box))
+    return Table(tuple(cells)), is_certain
+
+
+def _under(run: Run, columns: list[_Column]) -> list[int]:
+    return [n for n, c in enumerate(columns) if c.left < run.right and run.left < c.right]
+
+
+def _columns(rows: list[Row]) -> list[_Column]:
+    """The fullest rows set the columns. A run that spans several belongs to none."""
+    columns: list[_Column] = []
+    for number, row in sorted(enumerate(rows), key=lambda pair: -len(pair[1])):
+        for run in row:
+            found = _under(run, columns)
+            if len(found) == 1 and number in columns[found[0]].runs:
+                columns += _divided(columns.pop(found[0]), number, run)
+            elif len(found) == 1:
+                columns[found[0]].add({number: run})
+            elif not found:
+                columns.append(_Column(run.left, run.right, {number: run}))
+            columns.sort(key=lambda column: column.left)
+    return columns
+
+
+def _divided(column: _Column, number: int, second: Run) -> list[_Column]:
+    """Two runs of one row under a wide one, which turns out to span two columns."""
+    first = column.runs[number]
+    left = _Column(first.left, first.right, {number: first})
+    right = _Column(second.left, second.right, {number: second})
+    for row, run in column.runs.items():
+        if run.right <= second.left:
+            left.add({row: run})
+        elif run.left >= first.right:
+            right.add({row: run})
+    return [left, right]
+
+
+def _parted(run: Run, columns: list[_Column]) -> list[Run]:
+    """Cells with only a space between them, split where the parts line up with the columns."""
+    if len(_under(run, columns)) < 2:
+        return [run]
+    words = run.split(range(1, len(run.words)))
+    places = [_under(word, columns) for word in words]
+    if any(len(place) > 1 for place in places):
+        return [run]
+    starts, before = [], None
+    for number, place in enumerate(places):
+        if place and before and place != before:
+            starts.append(number)
+        before = place or before
+    parts = run.split(starts)
+    is_aligned = all(columns[_under(part, columns)[-1]].aligns(part) for part in parts[1:])
+    return parts if is_aligned else [run]
+
+
+def _columns_are_shared(columns: list[_Column]) -> bool:
+    """Whether the first row's cells have others under them."""
+    return sum([*column.runs] == [0] for column in columns) < 2
+
+
+def _join_heads_to_values(columns: list[_Column], head_rows: int, rules: Rules) -> bool:
+    """Joins a head and its values that do not overlap, as one is set left and the other right.
+
+    Figures are set right, so theirs is the head to their left. Text is set left. The result is
+    False if figures are left with no head while a head is left with no values.
+    """
+
+    def is_head(column: _Column) -> bool:
+        return max(column.runs) < head_rows
+
+    def is_headless(column: _Column) -> bool:
+        return min(column.runs) >= head_rows
+
+    for values in [column for column in columns if is_headless(column)]:
+        at = next(n for n, column in enumerate(columns) if column is values)
+        sides = [at - 1, at + 1] if values.has_figures else [at + 1, at - 1]
+        for head in (columns[side] for side in sides if 0 <= side < len(columns)):
+            start, end = min(head.right, values.right), max(head.left, values.left)
+            is_ruled_off = any(rules.is_between_columns(start, end, r) for r in head.runs.values())
+            # The first column often has labels and no head.
+            is_stub = (
+                at == 0 and not values.has_figures and end - start > values.right - values.left
+            )
+            if is_head(head) and not is_ruled_off and not is_stub:
+                head.add(columns.pop(at).runs)
+                break
+    orphans = [n for n, column in enumerate(columns) if is_headless(column) and column.has_figures]
+    heads = [n for n, column in enumerate(columns) if is_head(column)]
+    return not any(len(columns[n].runs) > 1 and {n - 1, n + 1} & {*heads} for n in orphans)
+
+
+def _placed(row: Row, number: int, columns: list[_Column]) -> _Placed:
+    """A row's runs by the columns that they cover. A figure covers one."""
+    own = {column.runs[number]: n for n, column in enumerate(columns) if number in column.runs}
+    placed: _Placed = {}
+    free = 0
+    for run in row:
+        found = [own[run]] if run in own else _under(run, columns)
+        found = [n for n in found if n >= free and (run in own or n not in own.values())]
+        if not found and placed:  # it shares a column with the run before it
+            runs = placed[max(placed)]
+            runs[0] = Run.joining([runs[0], run])
+            continue
+        if run.is_figure or not found:
+            found = [min(found or [0], key=lambda n: abs(columns[n].right - run.right))]
+        placed[found[0], found[-1]] = [run]
+        free = found[-1] + 1
+    return placed
+
+
+def _whole_rows(lines: list[_Placed], columns: list[_Column], rules: Rules) -> list[_Placed]:
+    """Lines of print joined into rows, so that a cell of several lines is one cell."""
+    runs = [[run for [run] in line.values()] for line in lines]
+    gaps = [gap(*map(Run.joining, pair)) for pair in pairwise(runs)]
+    ruled = [
+        any(rules.is_between_rows(above[0], run) for run in below)
+        for above, below in pairwise(runs)
+    ]
+    bands = [len(list(band)) for is_rule, band in groupby(ruled) if not is_rule]
+    # A table that rules off its head and its total alone has many rows between two rules.
+    is_grid = sum(ruled) >= 2 and (sum(ruled) > 2 or max(bands, default=0) < 3)
+    row_gap = _row_gap(lines, gaps)
+    limits = [column.left for column in columns[1:]] + [columns[-1].right]
+    figures = {(n, n) for n, column in enumerate(columns) if column.has_figures}
+    rows = [dict(lines[0])]
+    for at, (line, space, is_ruled) in enumerate(zip(lines[1:], gaps, ruled, strict=True)):
+        row = rows[-1]
+        shared = [span for span in line if span in row]
+        is_sparse = len(shared) < max(len(row), len(line))
+        is_wrapped = all(_goes_on(row[s][-1], line[s][0], limits[s[1]]) for s in shared)
+        next_space = gaps[at + 1] if at + 1 < len(gaps) and not ruled[at + 1] else LINE_GAP * 9
+        if is_ruled or _clash(row, line, figures, space):
+            belongs = False
+        elif is_grid:
+            belongs = is_sparse or is_wrapped
+        elif next_space < space - _ALIGNED or space > LINE_GAP:
+            belongs = False
+        else:
+            is_tight = space < row_gap - _ALIGNED
+            is_indented = min(line)[0] > min(row)[0] and len(shared) == len(line)
+            is_labelled = {min(row), max(row)} <= {*shared}
+            belongs = (is_sparse and not is_labelled and (is_tight or is_indented)) or (
+                is_wrapped and bool(shared) and (is_tight or not is_labelled)
+            )
+        if belongs:
+            rows[-1] = row | {span: row.get(span, []) + own for span, own in line.items()}
+        else:
+            rows.append(dict(line))
+    return rows
+
+
+def _row_gap(lines: list[_Placed], gaps: list[float]) -> float:
+    """The usual space over a line that has most of the table's cells, and so begins a row."""
+    most = max(map(len, lines))
+    over = [space for line, space in zip(lines[1:], gaps, strict=True) if len(line) >= most - 1]
+    return median(over or gaps or [0])
+
+
+def _clash(row: _Placed, line: _Placed, figures: set[_Span], space: float) -> bool:
+    """Whether a line cannot be part of a row: each has figures, or their cells do not match."""
+    for first, last in line:
+        if any(start <= last and first <= end for start, end in row.keys() - {(first, last)}):
+            return True
+    ours, theirs = (
+        {span for span, runs in each.items() if span in figures and any(r.is_figure for r in runs)}
+        for each in (row, line)
+    )
+    if theirs & row.keys():
+        return True
+    if any(line[span][0].is_bold > row[span][-1].is_bold for span in line.keys() & row.keys()):
+        return True
+    # A cell that is centred in its row overlaps the lines of the cells beside it.
+    return bool(ours and theirs) and space > -_ALIGNED
+
+
+def _goes_on(above: Run, below: Run, limit: float) -> bool:
+    """Whether a cell's line reads as wrapped: it is full, or the next begins in lower case."""
+    if above.is_figure:
+        return False
+    is_lower = below.text[0].islower() and (not above.text[0].islower() or len(above.words) > 2)
+    is_full = len(above.words) > 1 and not above.would_take(below, limit)
+    return is_lower or above.text[-1] in "-,/&" or (is_full and above.is_bold == below.is_bold)
