@@ -21,9 +21,12 @@ class SavedPages:
     def read(self, sha256: str) -> dict[int, PageReply]:
         self.close(sha256)
         entries = read_journal(path) if (path := self.path(sha256)).exists() else []
-        ours = "file", "format", "request_id"
-        pages = ({key: each[key] for key in each if key not in ours} for each in entries)
-        return {page.page: page for page in map(PageReply.model_validate, pages)}
+        pages = {}
+        for each in entries:
+            fields = {key: each[key] for key in each if key not in ("format", "request_id")}
+            page = PageReply.model_validate(fields | {"file": 0})
+            pages[page.page] = page
+        return pages
 
     def add(self, sha256: str, page: PageReply) -> None:
         if sha256 not in self._open:
