@@ -1,4 +1,4 @@
-"""The client's socket. The server itself would wait on it for ever, to read or to write."""
+"""Time limits on the client's socket, on which the server itself would wait for ever."""
 
 import os
 import selectors
@@ -13,11 +13,12 @@ from ..contract.settings import MB
 
 _MOST_TO_DISCARD = 256 * MB
 _LINGER_SECONDS = 30
+_LONGEST_TIMEOUT = 86_400
 _lingering = threading.BoundedSemaphore(128)
 
 
 class Connection:
-    """With no socket, as under another server than gunicorn, nothing here does anything."""
+    """One client's socket. Under any server but gunicorn there is none, and this does nothing."""
 
     def __init__(self, environ: dict[str, Any]) -> None:
         self._socket: socket.socket | None = environ.get("gunicorn.socket")
@@ -32,18 +33,18 @@ class Connection:
         except (OSError, ValueError):
             return True
 
-    def be_patient_for(self, seconds: float | None) -> None:
-        """For each read and write from now on. The server resets this between requests."""
+    def be_patient_for(self, seconds: float) -> None:
+        """Set the timeout of each read and write. The server resets this between requests."""
         if self._socket:
-            self._socket.settimeout(seconds)
+            self._socket.settimeout(min(seconds, _LONGEST_TIMEOUT))
 
-    def shut_after(self, seconds: float, how: int) -> Callable[[], None]:
-        """Cut short the reads or writes that are then waiting, unless the result is called."""
+    def stop_reading_after(self, seconds: float) -> Callable[[], None]:
+        """Start a timer that cuts short any read, and return the function that cancels it."""
 
         def shut() -> None:
             with suppress(OSError):
                 if self._socket:
-                    self._socket.shutdown(how)
+                    self._socket.shutdown(socket.SHUT_RD)
 
         timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), shut)
         timer.daemon = True
@@ -51,7 +52,7 @@ class Connection:
         return timer.cancel
 
     def linger(self) -> None:
-        """Once the reply is written: take the socket from the server, and close it aside.
+        """Take the socket from the server once the reply is written, and close it on a thread.
 
         A client that is still sending must be heard out, or it would see a reset and not our reply.
         Gunicorn would do that on a request's thread, and then on the one that accepts connections.

@@ -1,4 +1,4 @@
-"""What score.py hands to Azure's inference server."""
+"""The `init` and `run` that score.py gives Azure's inference server, and our extra routes."""
 
 import gc
 import json

@@ -28,7 +28,7 @@ _CLIENT_GONE = 499  # as nginx logs it
 
 
 class Exchange:
-    """Whoever makes one must `close` it."""
+    """One request and its reply, in either dialect. Whoever makes one must `close` it."""
 
     def __init__(
         self, service: Service, request_id: str = "", gone: Callable[[], bool] = lambda: False
@@ -46,7 +46,7 @@ class Exchange:
 
     @property
     def deadline(self) -> float:
-        """By time.monotonic, once there is a request."""
+        """The request's deadline by time.monotonic, or the default one until it has been read."""
         return self._began + self._deadline_ms / 1000
 
     def answer(

@@ -1,11 +1,11 @@
-"""Flask requests and responses."""
+"""Reads a Flask request's body, and turns its reply into a JSON response or an event stream."""
 
 import json
 import math
 import re
-import socket
 import threading
 import time
+from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any
 
@@ -25,12 +25,12 @@ from .middleware import BODY_READ, QUERY
 
 _SILENCE_SECONDS = 30  # in mid-body, after which a client counts as gone
 _LEAST_UPLOAD_MS = 1000
-_LAST_EVENTS_SECONDS = 1  # past the deadline, for a stream's end to be written
+_LATE_WRITE_SECONDS = 1  # for each event that is written after the deadline
 
 
 class _EventStream(Response):
     def get_data(self, as_text: bool = False) -> Any:
-        """Application Insights reads a response for its log, which would hold back every event."""
+        """Give nothing: Application Insights reads each response, which would hold events back."""
         return "" if as_text else b""
 
 
@@ -56,13 +56,20 @@ def respond(service: Service, request: Request) -> Response:
         exchange.close()
         return json_response(reply, exchange.status)
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    stream = _EventStream(reply, mimetype="text/event-stream", headers=headers)
-    # A write to a client that does not read would otherwise keep the request's place.
-    left = exchange.deadline - time.monotonic() + _LAST_EVENTS_SECONDS
-    connection.be_patient_for(None)
-    stream.call_on_close(connection.shut_after(left, socket.SHUT_RDWR))
+    events = _while_read(reply, connection, exchange.deadline)
+    stream = _EventStream(events, mimetype="text/event-stream", headers=headers)
     stream.call_on_close(exchange.close)
     return stream
+
+
+def _while_read(events: Iterator[str], connection: Connection, deadline: float) -> Iterator[str]:
+    """Limit each event's write, or a client that stops reading would keep the request's place.
+
+    Only time spent writing counts, so the client is never blamed for an event that we made late.
+    """
+    for event in events:
+        connection.be_patient_for(max(0, deadline - time.monotonic()) + _LATE_WRITE_SECONDS)
+        yield event
 
 
 @cache
@@ -74,7 +81,7 @@ def _warn_of_one_thread() -> None:
 
 
 def _request_id(request: Request) -> str:
-    """The one that the server puts in the response's x-request-id."""
+    """The id that the server puts in the response's x-request-id."""
     return str(
         g.get("request_id", "") if has_app_context() else request.headers.get("x-request-id", "")
     )
@@ -87,7 +94,7 @@ def _read_fields(request: Request, settings: Settings) -> dict[str, Any]:
     connection, seconds = Connection(request.environ), _upload_seconds(query, settings)
     give_up = time.monotonic() + seconds
     connection.be_patient_for(_SILENCE_SECONDS)
-    spare = connection.shut_after(seconds, socket.SHUT_RD)
+    cancel_timer = connection.stop_reading_after(seconds)
     try:
         while len(body) <= settings.max_body_bytes and (part := request.stream.read(MB)):
             body += part
@@ -102,12 +109,12 @@ def _read_fields(request: Request, settings: Settings) -> dict[str, Any]:
             raise ClientGone from None
         raise RequestError("invalid_request", "The body's chunked encoding is broken.") from None
     finally:
-        spare()
+        cancel_timer()
     request.environ[BODY_READ] = len(body) <= settings.max_body_bytes
     return parse_body(bytes(body), request.content_type or "", query, settings)
 
 
 def _upload_seconds(query: bytes, settings: Settings) -> float:
-    """A deadline in the body comes too late to count, but one in the query does not."""
+    """How long the body may take to arrive. Only a deadline in the query is known in time."""
     asked = re.search(rb"(?:^|&)deadline_ms=([0-9]{1,12})(?:&|$)", query)
     return max(int(asked[1]) if asked else settings.deadline_ms, _LEAST_UPLOAD_MS) / 1000

@@ -1,4 +1,4 @@
-"""What holds on every path of the inference server, its own and unknown ones included."""
+"""Middleware for every route: it keeps requests out of the logs, and limits slow clients."""
 
 import logging
 import re
@@ -49,7 +49,7 @@ def keep_requests_out_of_logs() -> None:
 
 
 def _known_paths_only(record: logging.LogRecord) -> bool:
-    """A mistyped URL has its query in its path, and a referrer is a URL too."""
+    """Blank the referrer and any unknown path in the access log: either may hold a query."""
     if isinstance(fields := record.args, dict):
         method, path = fields.get("m"), fields.get("U") or ""
         known = _KNOWN_PATH.match(path)
@@ -59,7 +59,7 @@ def _known_paths_only(record: logging.LogRecord) -> bool:
 
 
 def _without_the_request(record: logging.LogRecord) -> bool:
-    """Gunicorn quotes a request line or a header that it cannot parse."""
+    """Cut from gunicorn's error log the request line or header that it quotes."""
     ours = r"Invalid request from ip=\S*(?=:)|(Error handling|Socket error processing) request"
     if start := re.match(ours, str(record.msg)):
         record.msg, record.args = start[0], None

@@ -1,6 +1,6 @@
-"""What is kept of a request: numbers and our own words.
+"""The record of a request for the log and the metrics: only numbers and our own words.
 
-Never a prompt, a picture, an answer, a field's or a question's name, or a warning's message.
+It holds no prompt, picture, answer, name of a field or a question, or message of a warning.
 """
 
 from collections.abc import Iterable
@@ -33,7 +33,7 @@ class Record:
 
     @property
     def answers(self) -> list[Answer]:
-        """Of every question and page that did not fail."""
+        """The answers of every question and page that did not fail."""
         every = self.outcome.answers.values() if self.outcome else ()
         return [answer for answer in every if isinstance(answer, Answer)]
 
