@@ -30,7 +30,7 @@ Results = dict[str, Any]
 @contextmanager
 def undrafted(scorer: Scorer) -> Iterator[None]:
     """As with VLSCORE_SPECULATION=false, but on the same weights and prefix cache."""
-    with mock.patch.object(scorer.engine, "_speller", None):
+    with mock.patch.object(scorer.engine, "_tokenizer", None):
         yield
 
 

@@ -49,7 +49,9 @@ def stuck(scorer, release):
     )
 
 
-def test_a_failed_or_cancelled_request_leaves_the_others_unchanged_and_frees_its_memory(scorers):
+def test_a_failed_or_cancelled_request_leaves_the_others_unchanged_and_frees_its_memory(
+    scorers, caplog
+):
     scorer = scorers(cache_mb=0)
     body, decoder = (
         {"image": b64(mosaic(1)), "max_new_tokens": 300, "stop_on_repetition": False},
@@ -72,6 +74,7 @@ def test_a_failed_or_cancelled_request_leaves_the_others_unchanged_and_frees_its
         assert failing.outcome().answers[""].code == "internal_error"
         cancelled.cancel()
         assert kept.outcome().answers[""].text == alone
+    assert "MemoryError while running a shared forward pass" in caplog.text
     wait_until_no_page_is_in_use(scorer)
 
 

@@ -19,8 +19,8 @@ from vlscore.contract.blob_urls import BlobUrl, listed_prefixes
 from vlscore.contract.request import Request, Upload
 from vlscore.contract.settings import MB, Settings, load_settings
 from vlscore.media import blob_storage
+from vlscore.media.blobs import Blobs
 from vlscore.service.admission import Admission
-from vlscore.service.blobs import Blobs
 from vlscore.service.call import ClientGone
 
 from ..support import azurite
@@ -103,7 +103,9 @@ def fetch(storage, certificate, monkeypatch):
     def fetch(url, memory=100 * MB, gone=lambda: False):
         request = Request([Upload(b"", "image", url=url)], {}, 1, 60_000)
         with Admission(1, memory).enter() as ticket:
-            return blobs.fetch(request, ticket, gone).uploads[0].data, ticket.memory
+            return blobs.fetch(request, ticket.allowance(request, gone)).uploads[
+                0
+            ].data, ticket.memory
 
     return fetch
 

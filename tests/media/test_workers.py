@@ -23,9 +23,9 @@ from processing.picture import Size
 from processing.video import FrameRule
 from vlscore.contract.request import Upload
 from vlscore.contract.settings import MB, Settings
+from vlscore.media.allowance import Allowance
 from vlscore.media.workers import pool, supervisor
 from vlscore.media.workers.reader import FileReader
-from vlscore.media.workers.supervisor import Terms
 from vlscore.service import watchdog
 from vlscore.service.admission import Admission
 
@@ -44,16 +44,16 @@ def workers():
         yield running
 
 
-def read(workers, file, **terms):
-    [picture], _ = FileReader(workers, Settings(), Terms(**terms)).open_file(
+def read(workers, file, **limits):
+    [picture], _ = FileReader(workers, Settings(), Allowance(**limits)).open_file(
         Upload(file, "file"), Pages()
     )
     return picture.decode(picture.size)
 
 
-def refusal(workers, file, **terms):
+def refusal(workers, file, **limits):
     with pytest.raises(RequestError) as caught:
-        read(workers, file, **terms)
+        read(workers, file, **limits)
     return caught.value
 
 
@@ -87,6 +87,23 @@ def test_a_worker_that_is_lost_at_rest_costs_nothing(workers, way):
     wait_for(lambda: not any(map(is_alive, resting)))
 
 
+def test_quick_jobs_from_many_clients_queue_for_the_kept_workers(monkeypatch):
+    started, worker = [], pool.Worker
+    monkeypatch.setattr(pool, "Worker", lambda: started.append(worker()) or started[-1])
+    with closing(pool.Pool()) as workers, ThreadPoolExecutor(12) as clients:
+        sizes = set(clients.map(lambda _: read(workers, PHOTO).size, range(36)))
+    assert sizes == {(320, 256)}
+    assert len(started) <= 2
+
+
+def test_a_job_in_the_queue_keeps_its_deadline_and_then_leaves_the_queue():
+    with closing(pool.Pool(kept=1)) as workers:
+        taken, past = workers.take(), time.monotonic() - 10
+        assert refusal(workers, PHOTO, arrived=past, deadline=past).code == "overloaded"
+        workers.give_back(taken, finished=True)
+        assert read(workers, PHOTO).size == (320, 256)
+
+
 def test_with_no_deadline_a_file_still_has_a_limit(workers, monkeypatch):
     monkeypatch.setattr(supervisor, "_MOST_CPU_SECONDS", 0.6)
     assert refusal(workers, ENDLESS).code == "deadline_too_short"
@@ -111,7 +128,7 @@ def test_a_picture_too_large_for_the_instance_is_refused_from_its_header(score, 
 
 def test_time_lost_waiting_for_a_worker_is_overloaded(score, monkeypatch):
     take = pool.Pool.take
-    monkeypatch.setattr(pool.Pool, "take", lambda self: time.sleep(2) or take(self))
+    monkeypatch.setattr(pool.Pool, "take", lambda *given: time.sleep(2) or take(*given))
     assert score(image=b64(PHOTO), deadline_ms=1900, **SHORT)["error"]["code"] == "overloaded"
 
 

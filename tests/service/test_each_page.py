@@ -19,7 +19,7 @@ from vlscore.wire.scoring import read_scoring
 from ..support.pdfs import one_page, printed
 from ..support.pictures import b64, mosaic, pdf, saved
 from ..support.scripted import counting_work, writing
-from ..support.server import wait_for
+from ..support.server import wait_for, workers_under
 
 SMALL = {"max_image_tokens": 6, "max_new_tokens": 6}
 EACH = SMALL | {"each_page": True}
@@ -193,6 +193,33 @@ def test_a_long_document_is_decoded_as_needed_kept_in_no_cache_and_freed_when_le
     assert not service.admission._tickets
     wait_for(lambda: not score.engine._prefills)
     assert score.engine.caches.budget.used == cached
+
+
+@pytest.mark.parametrize("faulty", [1, 2])
+def test_an_unexpected_exception_costs_only_its_own_page(score, faulty, caplog):
+    render = FileReader.render
+
+    def failing(reader, upload, targets, *rest):
+        if targets[0][0] == faulty:
+            raise KeyError("private")
+        return render(reader, upload, targets, *rest)
+
+    with mock.patch.object(FileReader, "render", failing):
+        pages = score(file=document(3), **EACH)["pages"]
+    failed = {page["page"]: page["error"]["code"] for page in pages if "result" not in page}
+    assert (len(pages), failed) == (3, {faulty: "internal_error"})
+    assert "KeyError while starting a page" in caplog.text
+
+
+def test_a_stream_whose_first_page_is_late_is_still_written_to_its_end(server):
+    """Stopped workers are replaced after a second, which is far past this deadline."""
+    body = {"file": b64(one_page(printed("Sound"))), "convert": "text", "text_layer": True}
+    server.post(body)
+    for worker in workers_under(server.process.pid):
+        worker.suspend()
+    with server.open(body | {"stream": True, "deadline_ms": 50}) as response:
+        text = response.read().decode()
+    assert text.rstrip().endswith("[DONE]") or json.loads(text)["error"]["code"] == "overloaded"
 
 
 def test_a_stream_has_each_page_and_then_the_rest(server):

@@ -13,7 +13,7 @@ import torch
 from processing.errors import RequestError
 
 from .cost_model import CostModel
-from .drafting.lookups import Speller
+from .drafting.lookups import Tokenizer
 from .estimate import Estimate, estimate
 from .faults import ending_on_fault
 from .jobs import Frames, Inference, Job
@@ -41,12 +41,12 @@ class Engine:
         special: SpecialTokens,
         cache_bytes: int,
         threads: int,
-        speller: Speller | None = None,
+        tokenizer: Tokenizer | None = None,
     ) -> None:
-        """A `speller` turns speculative decoding on, if the decoder can do it."""
+        """A `tokenizer` for drafts turns speculative decoding on, if the decoder can do it."""
         self.model, self.costs, self.caches = model, costs, Caches(cache_bytes)
         self._special, self._threads = special, threads
-        self._speller = speller if model.decoder.batches else None
+        self._tokenizer = tokenizer if model.decoder.batches else None
         self._scheduler = Scheduler(ModelRunner(model.decoder, costs), time.monotonic)
         self._prefills: dict[Job, Prefill] = {}  # until each job is cancelled
         self._inbox: queue.SimpleQueue[_Submission | None] = queue.SimpleQueue()
@@ -58,7 +58,7 @@ class Engine:
 
     @property
     def speculates(self) -> bool:
-        return self._speller is not None
+        return self._tokenizer is not None
 
     def estimate(self, inferences: Sequence[Inference]) -> Estimate:
         plain = estimate(inferences, self.model.decoder, self.costs, [self.caches])
@@ -113,7 +113,7 @@ class Engine:
     def _queue(self, job: Job, inferences: tuple[Inference, ...], frames: Frames) -> None:
         if job not in self._prefills:
             self._prefills[job] = Prefill(
-                job, frames, self.model, self.caches, self._special, self._speller
+                job, frames, self.model, self.caches, self._special, self._tokenizer
             )
         prefill = self._prefills[job]
         prefill.extend(inferences)

@@ -12,11 +12,11 @@ from transformers.initialization import no_init_weights
 from plugins.base import Layout, Plugin
 
 from ..kernels.matrix import Floats
-from .loading.quantize import quantize
 from .loading.recipes import Recipe
 from .loading.weights import Weights
 from .runners.decoder import Decoder
 from .runners.fused import FusedDecoder
+from .runners.quantize import quantize
 from .runners.stock import StockDecoder
 from .runners.vision import EncoderSpec, FusedBlock, yield_point
 

@@ -8,7 +8,7 @@ from processing.errors import RequestError
 from ..kernels.target import ROWS
 from .cost_model import CostModel, Stopwatch
 from .drafting.drafter import LONGEST_DRAFT
-from .faults import ending_on_fault
+from .faults import ending_on_fault, log_fault
 from .prefill import Prefill
 from .runners.decoder import Decoder, ForwardInput
 from .runners.vision import Encoding
@@ -70,10 +70,11 @@ class ModelRunner:
             prefill.encoded(encoding.visual.digest, features)
 
     def _run_together(self, shares: list[_Share]) -> bool:
-        """False if the pass failed. It changed nothing, and each share can then be tried alone."""
+        """Run one pass for all. False if it failed, which changes nothing: each can be retried."""
         try:
             self._forward(shares)
-        except Exception:
+        except Exception as error:
+            log_fault("running a shared forward pass, whose parts are now tried alone", error)
             return False
         return True
 

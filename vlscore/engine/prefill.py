@@ -9,7 +9,7 @@ import numpy as np
 
 from ..kernels.matrix import Floats
 from .drafting.drafter import Drafter
-from .drafting.lookups import Speller
+from .drafting.lookups import Tokenizer
 from .faults import ending_on_fault
 from .jobs import Frames, Generate, Inference, Job, Predict, Score, Started, Visual
 from .kv_cache.base import KVCache
@@ -93,11 +93,11 @@ class Prefill:
         model: Model,
         caches: Caches,
         special: SpecialTokens,
-        speller: Speller | None = None,
+        tokenizer: Tokenizer | None = None,
     ) -> None:
-        """With no `speller`, its sequences get no drafts."""
+        """With no `tokenizer`, its sequences get no drafts."""
         self.job, self._frames, self._model = job, frames, model
-        self._shared, self._special, self._speller = caches, special, speller
+        self._shared, self._special, self._tokenizer = caches, special, tokenizer
         # A job's prompts share their work even when the caches are off.
         self.own = Caches(math.inf, most_entries=math.inf)
         self._kept = [self.own, caches] if job.cacheable else [self.own]
@@ -177,8 +177,8 @@ class Prefill:
             return Prediction(inference, kv_cache, logits, self._special.stops)
         assert isinstance(inference, Generate)
         job, drafter = self.job, None
-        if self._speller:
-            drafter = Drafter(self._speller, inference.prompt, job.document, inference.matcher)
+        if self._tokenizer:
+            drafter = Drafter(self._tokenizer, inference.prompt, job.document, inference.matcher)
         sequence = Sequence(job, inference, kv_cache, *self._special, drafter)
         self._sequences.append(sequence)
         with ending_on_fault(sequence.end, "sampling"):

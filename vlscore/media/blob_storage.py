@@ -1,4 +1,4 @@
-"""Azure's Blob Storage client, with its failures in our words. Its own may quote a SAS."""
+"""Reads one blob with Azure's SDK. Its errors are reworded, since the SDK's may quote a SAS."""
 
 import logging
 import os
@@ -70,7 +70,7 @@ class Blob:
         return properties.size
 
     def chunks(self) -> Iterator[bytes]:
-        """Of the version that `size` measured, as stored: inflating it could take any memory."""
+        """The bytes of the version that `size` measured, as stored: inflating has no bound."""
         with self._in_our_words():
             yield from self._client.download_blob(
                 etag=self._etag,
@@ -139,5 +139,5 @@ class Blob:
 
 
 def _untraced() -> dict[str, Any]:
-    """A span would hold the URL."""
+    """The options that turn tracing off, since a span would hold the URL."""
     return {"tracing_options": {"enabled": False}}

@@ -1,4 +1,4 @@
-"""Who may come in: by count, by memory, and by whether the answer can start in time."""
+"""Admission control: limits requests by count, by memory, and by whether they can start in time."""
 
 import math
 import threading
@@ -16,7 +16,7 @@ from ..contract.request import Request
 from ..contract.settings import MB
 from ..engine.jobs import Backlog, Job
 from ..engine.scheduler import DECODE_SHARE, queue_seconds
-from ..media.workers.supervisor import Terms
+from ..media.allowance import Allowance
 from .call import ClientGone
 from .plan import Plan
 
@@ -51,20 +51,21 @@ class Ticket:
         """Hold `size` more bytes, or raise a refusal."""
         self.admission.reserve(self, size)
 
-    def terms(self, deadline: float, gone: Callable[[], bool]) -> Terms:
-        """On which workers read its files."""
+    def allowance(self, request: Request, gone: Callable[[], bool] = lambda: False) -> Allowance:
+        """What fetching and decoding the request's files may take."""
 
         def check_client() -> None:
             if gone():
                 raise ClientGone
 
-        return Terms(self.arrived, deadline, self.borrow, check_client)
+        deadline = self.arrived + request.deadline_ms / 1000
+        return Allowance(self.arrived, deadline, self.borrow, self.reserve, check_client)
 
     def release(self, size: int) -> None:
         self.memory -= size
 
     def correct(self, plan: Plan, seconds_left: float, smaller: Plan) -> None:
-        """It was admitted for `plan`, and turns out to need only the `smaller` one."""
+        """Give back what was reserved for `plan` and the `smaller` one turns out not to need."""
         self.release(plan.memory(seconds_left) - smaller.memory(seconds_left))
         self.seconds = smaller.seconds
 
@@ -79,6 +80,8 @@ class Ticket:
 
 
 class Admission:
+    """Hands out tickets, and keeps account of their memory and their predicted prefill time."""
+
     def __init__(self, max_requests: int, memory: int) -> None:
         self._max_requests, self._memory = max_requests, memory
         self._tickets: set[Ticket] = set()
@@ -95,7 +98,7 @@ class Admission:
         return [backlog.seconds for backlog in self._backlogs() if backlog.seconds]
 
     def enter(self, body_bytes: int = 0) -> Ticket:
-        """Before the body is read: a refusal then costs no memory, and holds no thread."""
+        """Give a request its ticket, before its body is read, so that a refusal costs no memory."""
         ticket = Ticket(self, time.monotonic(), 0)
         with self._lock:
             if self.count >= self._max_requests:
@@ -105,13 +108,13 @@ class Admission:
         return ticket
 
     def enter_page(self, request: Ticket) -> Ticket:
-        """A page takes memory and time as a request does, but is not counted as one."""
+        """Give a page its ticket. It takes memory and time, but is not counted as a request."""
         with self._lock:
             self._tickets.add(ticket := Ticket(self, request.arrived, 0, is_page=True))
         return ticket
 
     def has_room_for_a_page(self) -> bool:
-        """Beside a document's first. Half of the memory is left for other requests."""
+        """Whether a document may run one more page at once. Half the memory is kept for others."""
         with self._lock:
             pages = len(self._tickets) - self.count
             return pages < _MOST_PAGES_RUNNING and self._free() > self._memory / 2
@@ -136,7 +139,7 @@ class Admission:
     ) -> tuple[Plan, float]:
         """The plan to run and its predicted seconds to the first token, or a refusal.
 
-        The request has `lost` so many seconds to others, which a retry might not.
+        `lost` is the time that the request has spent waiting on others, which a retry might not.
         """
         deadline, plan_at = ticket.arrived + request.deadline_ms / 1000, cache(plan_at)
         budgets = _budgets(request.max_image_tokens, request.min_image_tokens)

@@ -10,10 +10,13 @@ from processing.errors import RequestError
 from ..contract.request import Request
 from ..engine.jobs import Job, Predict, Predicted
 from ..kernels.matrix import Floats
+from .launch import Launch
 from .service import Service
 
 
 class Drift(NamedTuple):
+    """How far one run's predictions are from a reference run's."""
+
     tokens: int
     mean_kl: float
     same_top: float  # the share of tokens for which both find the same one likeliest
@@ -30,7 +33,8 @@ def predictions(
     service: Service, request: Request, tokens: Sequence[int] | int
 ) -> tuple[list[int], Floats]:
     """Tokens, and the logprobs before each. Given a count, the model writes that many at most."""
-    plan, frames = service.decode(request, service.planner(request)(request.max_image_tokens))
+    launch = Launch(service, request)
+    plan, frames = launch.decode(launch.plan_at(request.max_image_tokens))
     [inference] = plan.owners
     given, limit = ((), tokens) if isinstance(tokens, int) else (tokens, len(tokens))
     job = Job([Predict(inference.prompt, inference.visuals, list(given), limit)])

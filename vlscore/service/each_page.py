@@ -10,21 +10,21 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from processing.errors import RequestError
 from processing.pages import MOST_PAGES, Pages
 
 from ..contract.request import Answer, Delta, Outcome, Page, Paging, Request, Timings
 from ..engine.faults import log_fault
+from ..media.page_reader import PageReader
 from ..media.workers.reader import FileReader
 from ..tasks.convert import in_form
 from .admission import Ticket
 from .call import Call, ClientGone
+from .launch import Launch
 from .pace import Pace
-
-if TYPE_CHECKING:
-    from .service import Service
+from .runtime import Runtime
 
 _MOST_AHEAD = 64  # pages that have begun, and wait for an earlier one
 _MOST_CACHED = 8  # pages of a document; a longer one would only push others out of the caches
@@ -32,6 +32,8 @@ _POLL_SECONDS = 0.1
 
 
 class _Place(NamedTuple):
+    """A chosen page of one of the request's files."""
+
     file: int
     page: int
     page_count: int
@@ -39,6 +41,8 @@ class _Place(NamedTuple):
 
 
 class _Begun(NamedTuple):
+    """A page in the window. One that needs no model has no call and no ticket."""
+
     place: _Place
     future: Future[Outcome | RequestError]
     call: Call | None = None
@@ -63,24 +67,29 @@ def _places(request: Request, reader: FileReader) -> list[_Place]:
 
 
 class PagedCall:
-    """Like a `Call`. The request's thread decodes and admits pages, and another follows each."""
+    """An admitted `each_page` request, with a `Call` for each page that is under way.
+
+    The request's thread admits and decodes the pages, and each is then followed on its own thread.
+    """
 
     def __init__(
-        self, service: "Service", request: Request, ticket: Ticket, gone: Callable[[], bool]
+        self, runtime: Runtime, request: Request, ticket: Ticket, gone: Callable[[], bool]
     ) -> None:
-        """It starts the first page, and so raises what would refuse every page."""
-        self._service, self._ticket, self._gone = service, ticket, gone
-        self._deadline = ticket.arrived + request.deadline_ms / 1000
-        self._reader = service.reader(ticket.terms(self._deadline, gone))
+        """Start the first page, and so raise any error that would refuse every page."""
+        self._runtime, self._ticket, self._gone = runtime, ticket, gone
+        allowance = ticket.allowance(request, gone)
+        self._deadline = allowance.deadline
+        self._reader = FileReader(runtime.workers, runtime.settings, allowance)
         self._places = _places(request, self._reader)
         self._convert = convert = request.convert
         if convert and convert.default_budget:
-            budget = service.text_processor.plugin.transcription.budget
+            budget = runtime.text_processor.plugin.transcription.budget
             request = replace(request, max_image_tokens=max(budget, request.min_image_tokens or 0))
         uploads = [u._replace(digest=hashlib.sha256(u.data).digest()) for u in request.uploads]
         self._request = replace(request, uploads=uploads, each_page=False)
+        self._pages = PageReader(self._request, self._reader)
 
-        self._pace = Pace(request, service.engine, self._deadline)
+        self._pace = Pace(request, runtime.engine, self._deadline)
         self._waiting = deque(self._places[:MOST_PAGES])
         self._window: deque[_Begun] = deque()
         self._finished: list[Page] = []
@@ -128,7 +137,7 @@ class PagedCall:
         self._threads.shutdown(wait=False)
 
     def outcome(self) -> Outcome:
-        """Waits for whatever has not been taken from `pages`."""
+        """The whole outcome, after waiting for any page that `pages` has not yet given."""
         for _ in self.pages():
             pass
         return self.so_far()
@@ -154,8 +163,8 @@ class PagedCall:
         return (
             bool(self._waiting)
             and len(self._window) < _MOST_AHEAD
-            and (not running or self._service.admission.has_room_for_a_page())
-            and self._pace.is_rested
+            and (not running or self._runtime.admission.has_room_for_a_page())
+            and self._pace.may_retry
             and self._pace.has_time(running)
         )
 
@@ -166,7 +175,7 @@ class PagedCall:
             time.sleep(_POLL_SECONDS)
 
     def _begin_next(self) -> bool:
-        """False if the page has to wait, for room or for another request."""
+        """Begin the next page. False if it must wait for room, or be left to another request."""
         place, is_first = self._waiting[0], not (self._window or self._finished)
         try:
             begun = self._begin(place, is_first)
@@ -181,10 +190,15 @@ class PagedCall:
                 self._pace.was_refused()
                 return False
             is_late = error.code == "deadline_too_short" and self._deadline < math.inf
-            if (is_late and not is_first) or self._service.engine.is_shut_down:
+            if (is_late and not is_first) or self._runtime.engine.is_shut_down:
                 self._waiting.clear()
                 return False
             begun = _Begun(place, _done(error))
+        except ClientGone:
+            raise
+        except Exception as error:
+            log_fault("starting a page", error)
+            begun = _Begun(place, _done(RequestError.internal()))
         self._waiting.popleft()
         self._window.append(begun)
         return True
@@ -199,14 +213,19 @@ class PagedCall:
             # A later page is better left to the next request than shrunk.
             min_image_tokens=self._request.min_image_tokens if is_first else None,
         )
-        ticket = self._service.admission.enter_page(self._ticket)
+        ticket = self._runtime.admission.enter_page(self._ticket)
         try:
-            call = self._service.start_one(request, ticket, lambda: self._ended or self._gone())
+            allowance = ticket.allowance(request, self._is_unwanted)
+            launch = Launch(self._runtime, request, allowance, self._pages)
+            call = launch.start(ticket, self._is_unwanted)
         except BaseException:
             ticket.close()
             raise
         self._pace.began(ticket)
         return _Begun(place, self._threads.submit(_follow, call, ticket), call, ticket)
+
+    def _is_unwanted(self) -> bool:
+        return self._ended or self._gone()
 
     def _from_text_layer(self, place: _Place) -> Outcome | None:
         if not (self._convert and self._convert.text_layer) or place == self._for_the_model:
@@ -223,12 +242,13 @@ class PagedCall:
         return Outcome(answers, [], [], [], Timings(0, now, now), 0)
 
     def _finish(self, begun: _Begun) -> Page | None:
-        """None for a page that was cut short, which is left to the next request.
+        """The finished page, or None if it was cut short and is left to the next request.
 
         A request's first page would fare no better there, so it is given as it is.
         """
         page = Page(*begun.place[:3], begun.future.result())
-        is_shut_down = self._service.engine.is_shut_down
+        self._pages.forget(page.file, page.page)
+        is_shut_down = self._runtime.engine.is_shut_down
         if not (begun.call and (begun.call.ran_out_of_time or is_shut_down)):
             if begun.call:
                 self._pace.finished(page.answers())

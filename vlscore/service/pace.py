@@ -17,6 +17,8 @@ _RETRY_SECONDS = 1.0  # each try opens the file again
 
 
 class Pace:
+    """Predicts a page's time from the document's earlier pages."""
+
     def __init__(self, request: Request, engine: Engine, deadline: float) -> None:
         self._engine, self._deadline = engine, deadline
         written = [q for q in request.questions.values() if not isinstance(q.task, Classify)]
@@ -26,7 +28,7 @@ class Pace:
         self._prefill = self._retry_at = 0.0
 
     @property
-    def is_rested(self) -> bool:
+    def may_retry(self) -> bool:
         return time.monotonic() >= self._retry_at
 
     def was_refused(self) -> None:

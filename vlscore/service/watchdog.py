@@ -1,4 +1,4 @@
-"""Azure's probe says Healthy whatever the engine does, so the service watches it itself."""
+"""The watchdog for a dead or stalled engine, which Azure's liveness probe would not notice."""
 
 import logging
 import os

@@ -8,7 +8,7 @@ import numpy as np
 
 from plugins.prompt import Prompt
 
-from .lookups import FORCED, Guess, Speller, TextLookup, TokenLookup, folded
+from .lookups import FORCED, Guess, TextLookup, Tokenizer, TokenLookup, folded
 
 LONGEST_DRAFT = 11
 MOST_ACCEPTED = 2048  # tokens of one answer, since admission reserves KV cache for them
@@ -60,14 +60,14 @@ class _Link(NamedTuple):
 class Drafter:
     """It sees one request's text and no other. Whatever it drafts, the answer is the same."""
 
-    def __init__(self, speller: Speller, prompt: Prompt, document: str, matcher: Any) -> None:
-        tokens = TokenLookup(speller)
+    def __init__(self, tokenizer: Tokenizer, prompt: Prompt, document: str, matcher: Any) -> None:
+        tokens = TokenLookup(tokenizer)
         for sample in _USUAL_JSON if matcher else ():
             for part in sample.split("@"):
-                tokens = tokens.after([*speller.encode(part), FORCED])
+                tokens = tokens.after([*tokenizer.encode(part), FORCED])
         words = np.delete(prompt.ids, np.concatenate([[], *prompt.slots]).astype(int))
         self._lookups = _Lookups(
-            tokens.after(words.tolist()), TextLookup(speller, folded(document))
+            tokens.after(words.tolist()), TextLookup(tokenizer, folded(document))
         )
         # A copy, so that trying a token cannot disturb the answer's own matcher.
         self._matcher = matcher and matcher.deep_copy()

@@ -14,7 +14,7 @@ _WORDLIKE = re.compile(rb"[0-9A-Za-z\x80-\xff]")
 _SPACE = re.compile(rb"\s+")
 
 
-class Speller(Protocol):
+class Tokenizer(Protocol):
     """The model's tokenizer, as far as drafts need it."""
 
     def plain_piece(self, token: int) -> bytes:
@@ -38,13 +38,13 @@ class TokenLookup(NamedTuple):
     or coordinate predicts that around the next. Tokens are characters here, for `str.rfind`.
     """
 
-    speller: Speller
+    tokenizer: Tokenizer
     tokens: str = ""
     shapes: str = ""
 
     def after(self, tokens: Iterable[int]) -> Self:
         new = "".join(_FORCED if token == FORCED else chr(token) for token in tokens)
-        piece = self.speller.plain_piece
+        piece = self.tokenizer.plain_piece
         shapes = (_NUMBER if t != _FORCED and piece(ord(t)).isdigit() else t for t in new)
         return self._replace(tokens=self.tokens + new, shapes=self.shapes + "".join(shapes))
 
@@ -68,7 +68,7 @@ def folded(text: str) -> bytes:
 class TextLookup(NamedTuple):
     """What follows the answer's last characters in a document's text. Markup is passed over."""
 
-    speller: Speller
+    tokenizer: Tokenizer
     text: bytes
     tail: bytes = b""  # the end of the answer, with a space for markup
     cursor: int = 0
@@ -87,14 +87,14 @@ class TextLookup(NamedTuple):
             following = following.lstrip()
         if not (text := following.decode(errors="ignore")):
             return None
-        token = self.speller.first_token(text)
+        token = self.tokenizer.first_token(text)
         if self.markup is not None:
             return Guess(token, ("after", self.markup), 0.4)
         strength = min(self.matched, _SUFFIXES[0]).bit_length()
         return Guess(token, ("text", strength), strength / 7)
 
     def _after(self, token: int) -> Self:
-        piece = _SPACE.sub(b" ", self.speller.plain_piece(token))
+        piece = _SPACE.sub(b" ", self.tokenizer.plain_piece(token))
         word, text = piece.strip(), self.text
         tail = self.tail.rstrip() + piece if piece.startswith(b" ") else self.tail + piece
         start = self.cursor + text.startswith(b" ", self.cursor)
@@ -106,7 +106,7 @@ class TextLookup(NamedTuple):
             cursor = self.cursor if self.matched >= _TRUSTED or not word else self.anchor
             return self._replace(tail=self.tail.rstrip() + b" ", cursor=cursor, markup=token)
         anchor = cursor if matched >= _TRUSTED else self.anchor
-        return type(self)(self.speller, text, tail[-_SUFFIXES[0] :], cursor, matched, anchor)
+        return type(self)(self.tokenizer, text, tail[-_SUFFIXES[0] :], cursor, matched, anchor)
 
     def _find(self, tail: bytes, shortest: int) -> tuple[int, int]:
         """The end and the length of the longest suffix, at its first place from the anchor on."""

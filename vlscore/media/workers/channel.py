@@ -13,7 +13,7 @@ _T = TypeVar("_T")
 
 
 class Channel:
-    """On a socket with a timeout, `between` is called each time that passes, and may raise."""
+    """One end of the socket. Each time that it times out, `between` is called, and may raise."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection

@@ -1,11 +1,11 @@
-"""One request's jobs, each watched for time, memory and life while a worker does it."""
+"""Runs one request's jobs in workers, and ends any that takes too much time or memory, or hangs."""
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 
@@ -13,12 +13,16 @@ from processing.errors import Code, RequestError
 
 from ...contract.settings import MB
 from ...engine.faults import log
+from ..allowance import Allowance
 from .channel import Message
 from .pool import POLL_SECONDS, Pool, Worker
 
 _MOST_BYTES = 2048 * MB  # beyond what the file's header foretold
 _HEADROOM = 32 * MB  # for what a worker takes between two looks at it
-_SLOW_SECONDS = 0.5  # for one page or frame, after which a worker's priority drops
+# Of CPU time, since on a busy machine every job is slow by the clock. Nobody waits for a job that
+# has taken so long, and a worker that spends it on one page or frame loses its priority.
+_SLOW_SECONDS = 0.5
+_HUNG_SECONDS = 0.25  # asleep or stopped, after which nobody waits for a job either
 _GRACE_SECONDS = 0.5  # so that even a deadline of 1 ms is refused with an estimate
 _START_SECONDS = 3.0  # from arrival, whatever the deadline, for a worker that is still starting
 # How long a worker may use no CPU. One that sleeps may be waiting for its own threads.
@@ -31,11 +35,7 @@ _ATTEMPTS = 5
 _MOST_CPU_SECONDS = 170  # for a file of a command or a batch, which have no deadline
 
 
-class Terms(NamedTuple):
-    arrived: float = 0.0  # by time.monotonic
-    deadline: float = math.inf
-    borrow: Callable[[int], None] = lambda _: None  # sets the bytes on loan, or raises
-    check: Callable[[], None] = lambda: None  # raises if nobody wants the result any more
+Terms = Allowance
 
 
 @dataclass
@@ -46,9 +46,10 @@ class _Watch:
     reserved: int
     asked: float = field(default_factory=time.monotonic)
     begun: float = 0.0  # when the worker had the file, if it has
-    progressed: float = 0.0  # when it last gave a page or a frame
-    cpu_before: float = 0.0
-    cpu: float = 0.0
+    cpu_before: float = 0.0  # the worker's CPU seconds when it was taken
+    cpu: float = 0.0  # those that it has used since
+    cpu_at_start: float = 0.0  # `cpu` when it had the file
+    cpu_at_progress: float = 0.0  # `cpu` when it last gave a page or a frame
     still: float = 0.0  # seconds for which `cpu` has not grown
 
 
@@ -57,8 +58,10 @@ class _Lost(Exception):
 
 
 class Supervisor:
-    def __init__(self, pool: Pool, terms: Terms) -> None:
-        self._pool, self._terms = pool, terms
+    """For one request, whose own thread watches each job as it waits for the result."""
+
+    def __init__(self, pool: Pool, allowance: Allowance) -> None:
+        self._pool, self._allowance = pool, allowance
         self._spent = self._worked = self._cpu = 0.0  # on jobs; since each began; of CPU time
 
     @property
@@ -73,7 +76,7 @@ class Supervisor:
         param = job["param"]
         for _ in range(_ATTEMPTS):
             watch = _Watch(param, reserved)
-            worker, ending = self._pool.take(), None
+            worker, ending = self._pool.take(partial(self._check_waiting, param)), None
             try:
                 # Polling can be late, and this cannot. It is loose since a decoder that is denied
                 # memory may leave out a picture and say nothing.
@@ -82,11 +85,11 @@ class Supervisor:
                 watch.cpu_before = worker.cpu_seconds()
                 worker.channel.send(job, data)
                 worker.channel.receive()
-                watch.begun = watch.progressed = time.monotonic()
-                watch.still = 0
+                watch.begun, watch.still = time.monotonic(), 0
+                watch.cpu_at_start = watch.cpu_at_progress = watch.cpu
                 while "ended" not in (message := worker.channel.receive())[0]:
                     yield message
-                    watch.progressed, watch.still = time.monotonic(), 0
+                    watch.cpu_at_progress, watch.still = watch.cpu, 0
                     self._look(worker, watch)
                 ending = message[0]
             except (_Lost, ConnectionError, psutil.Error):
@@ -97,7 +100,7 @@ class Supervisor:
                 continue  # it never saw the file
             finally:
                 self._pool.give_back(worker, finished=ending is not None)
-                self._terms.borrow(0)
+                self._allowance.borrow(0)
                 self._worked += time.monotonic() - (watch.begun or time.monotonic())
                 self._spent += time.monotonic() - watch.asked
                 self._cpu += watch.cpu
@@ -105,30 +108,41 @@ class Supervisor:
         log.error("No worker would start. Run `python -m %s 0` to see why.", __package__)
         raise RequestError.internal()
 
+    def _check_waiting(self, param: str) -> None:
+        """Raise if a job that no worker has begun should be given up."""
+        allowance = self._allowance
+        allowance.check()
+        if time.monotonic() > max(allowance.deadline, allowance.arrived + _START_SECONDS):
+            raise _crowded_out(param)
+
     def _look(self, worker: Worker, watch: _Watch) -> None:
-        now, terms = time.monotonic(), self._terms
-        terms.check()
-        cpu = worker.cpu_seconds() - watch.cpu_before
+        """Raise if the job should be ended."""
+        cpu, status = worker.cpu_seconds() - watch.cpu_before, worker.process.status()
         # Polls are counted and not timed, as this process may be suspended too.
         watch.cpu, watch.still = cpu, watch.still + POLL_SECONDS if cpu == watch.cpu else 0
-        if watch.still > _STILL_SECONDS.get(worker.process.status(), math.inf):
+        if watch.still > _STILL_SECONDS.get(status, math.inf):
             raise _Lost
         if (more := self._pool.uncounted_memory(worker) - watch.reserved) > _MOST_BYTES:
             raise _too_large(watch.param)
-        terms.borrow(more + _HEADROOM if more > 0 else 0)
-
+        self._allowance.borrow(more + _HEADROOM if more > 0 else 0)
         if not watch.begun:
-            if now > max(terms.deadline, terms.arrived + _START_SECONDS):
+            return self._check_waiting(watch.param)
+        self._allowance.check()
+        self._check_time(watch)
+        if self._pool.demotes:
+            is_hung = status != psutil.STATUS_RUNNING and watch.still > _HUNG_SECONDS
+            worker.is_slow |= is_hung or cpu - watch.cpu_at_start > _SLOW_SECONDS
+            if cpu - watch.cpu_at_progress > _SLOW_SECONDS and not worker.is_demoted:
+                worker.demote()
+
+    def _check_time(self, watch: _Watch) -> None:
+        now, deadline = time.monotonic(), self._allowance.deadline
+        if now > deadline and self._worked + now - watch.begun > _GRACE_SECONDS:
+            if self._cpu + watch.cpu < (self._spent + now - watch.asked) / 2:
                 raise _crowded_out(watch.param)
-            return
-        if now > terms.deadline and self._worked + now - watch.begun > _GRACE_SECONDS:
-            if self._cpu + cpu < (self._spent + now - watch.asked) / 2:
-                raise _crowded_out(watch.param)
-            raise _too_slow(watch.param, now - terms.arrived)
-        if terms.deadline == math.inf and cpu > _MOST_CPU_SECONDS:
-            raise _too_slow(watch.param, cpu)
-        if now - watch.progressed > _SLOW_SECONDS and not worker.is_demoted:
-            worker.demote()
+            raise _too_slow(watch.param, now - self._allowance.arrived)
+        if deadline == math.inf and watch.cpu > _MOST_CPU_SECONDS:
+            raise _too_slow(watch.param, watch.cpu)
 
 
 def _end(ending: dict[str, Any], code: Code, param: str) -> None:

@@ -1,4 +1,4 @@
-"""A request's blob URLs, turned into bytes within its limits and its deadline."""
+"""Downloads the blobs that a request names, within its limits and its deadline."""
 
 import math
 import threading
@@ -16,8 +16,7 @@ from processing.errors import RequestError
 from ..contract.blob_urls import BlobUrl
 from ..contract.request import Request, Upload
 from ..contract.settings import Settings
-from .admission import Ticket
-from .call import ClientGone
+from .allowance import Allowance
 
 _POLL_SECONDS = 0.2
 _COPIES = 2  # as chunks, and joined
@@ -25,32 +24,30 @@ T = TypeVar("T")
 
 
 class Blobs:
+    """The service's access to the storage accounts that its settings list."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         if settings.blob_accounts:
-            from ..media import blob_storage  # only then is the SDK worth its time and memory
+            from . import blob_storage  # only then is the SDK worth its time and memory
 
             self._open = blob_storage.Blob
             self.identity = blob_storage.managed_identity(settings.blob_client_id)
 
-    def fetch(
-        self, request: Request, ticket: Ticket, gone: Callable[[], bool] = lambda: False
-    ) -> Request:
+    def fetch(self, request: Request, allowance: Allowance) -> Request:
         """The request with bytes for each URL. All are checked before any is downloaded."""
         uploads = list(request.uploads)
         urls = {n: self._allowed(upload) for n, upload in enumerate(uploads) if upload.url}
         if not urls:
             return request
-        deadline = ticket.arrived + request.deadline_ms / 1000
 
         def in_time(number: int, work: Callable[[], T]) -> T:
             future = _aside(work)
-            while (left := deadline - time.monotonic()) > 0:
+            while (left := allowance.deadline - time.monotonic()) > 0:
                 if wait([future], min(left, _POLL_SECONDS)).done:
                     return future.result()
-                if gone():
-                    raise ClientGone
-            raise _too_slow(uploads[number].param, time.monotonic() - ticket.arrived)
+                allowance.check()
+            raise _too_slow(uploads[number].param, time.monotonic() - allowance.arrived)
 
         with ExitStack() as stack:
             blobs = {
@@ -62,12 +59,12 @@ class Blobs:
                 fetched += in_time(number, blob.size)
                 if sent + fetched > self._settings.max_body_bytes:
                     raise self._too_large(uploads[number].param)
-            ticket.reserve(_COPIES * fetched)
+            allowance.reserve(_COPIES * fetched)
             for number, blob in blobs.items():
                 read = partial(in_time, number, partial(next, blob.chunks(), b""))
                 data = b"".join(iter(read, b""))
                 uploads[number] = uploads[number]._replace(data=data, url=None)
-            ticket.release((_COPIES - 1) * fetched)
+            allowance.reserve((1 - _COPIES) * fetched)
         return replace(request, uploads=uploads)
 
     def _allowed(self, upload: Upload) -> BlobUrl:
@@ -91,7 +88,7 @@ class Blobs:
 
 
 def _aside(work: Callable[[], T]) -> Future[T]:
-    """On a thread that can be abandoned: the SDK limits each silence, but not a call's length."""
+    """Run on a thread that can be abandoned, since the SDK puts no limit on a call's length."""
     future = Future[T]()
 
     def run() -> None:

@@ -10,16 +10,16 @@ from plugins.decoder_spec import DecoderSpec
 
 from ...kernels.matmul import Format
 from ...kernels.matrix import Matrix
+from ..loading.recipes import Recipe
+from ..loading.weights import Weights
 from ..runners import fused, vision
-from ..runners.layers import (
+from .layers import (
     ENCODER_ATTENTION,
     PatchLinear,
     QuantizedEmbedding,
     QuantizedExperts,
     QuantizedLinear,
 )
-from .recipes import Recipe
-from .weights import Weights
 
 
 def quantize(

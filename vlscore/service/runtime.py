@@ -1,0 +1,97 @@
+"""Start-up and shutdown: loads the model, and starts the parts that all requests share."""
+
+import gc
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from plugins.base import Source
+from plugins.registry import load_plugin
+from processing.errors import RequestError, StartupError
+
+from ..contract.settings import MB, Settings
+from ..engine import machine
+from ..engine.cost_model import CostModel
+from ..engine.engine import Engine
+from ..engine.faults import log
+from ..engine.loading.checkpoint import check_folder
+from ..engine.loading.recipes import RECIPES
+from ..engine.model import Model
+from ..engine.prefill import SpecialTokens
+from ..engine.warm_up import warm_up
+from ..kernels.precompile import compiling_aside
+from ..media.blobs import Blobs
+from ..media.workers.pool import Pool
+from ..text.processor import TextProcessor
+from .admission import Admission
+from .model_files import ModelFiles, find_model
+
+_USABLE_MEMORY = 0.9
+_LEAST_SPARE_MEMORY = 128 * MB
+
+
+def _load(
+    files: ModelFiles, settings: Settings, threads: int
+) -> tuple[TextProcessor, Model, CostModel]:
+    machine.use_threads(1)  # each reader of weights works on a slice of its own
+    check_folder(files.folder)
+    source = Source(files.folder, settings.trust_remote_code, settings.processor_kwargs)
+    recipe = RECIPES[settings.precision]
+    with compiling_aside(recipe or ()):
+        plugin = load_plugin(source)
+        text_processor = TextProcessor(plugin, files.folder, settings.max_context_tokens)
+        machine.release_memory()  # building the tokenizers leaves much of it free
+        model = Model(plugin, files.folder, files.adapter, recipe, threads)
+    machine.use_threads(threads)
+    return text_processor, model, warm_up(model, text_processor.prompts)
+
+
+def _spare_memory(settings: Settings) -> int:
+    """The bytes that are left for requests and caches, once the model is warm."""
+    gc.collect()
+    machine.release_memory()
+    used = machine.memory_in_use() + Pool.RESTING_BYTES
+    limit = settings.memory_mb * MB if settings.memory_mb else machine.memory_limit()
+    if (spare := int(limit * _USABLE_MEMORY) - used) < _LEAST_SPARE_MEMORY:
+        raise StartupError(
+            f"The model and the workers take {used // MB:,} MB of the {limit // MB:,} MB allowed, "
+            "leaving none for requests. Use a larger instance, or raise VLSCORE_MEMORY_MB."
+        )
+    return spare
+
+
+class Runtime:
+    """A warm model with its engine, the admission control and the workers."""
+
+    def __init__(self, settings: Settings) -> None:
+        began, self.settings = time.monotonic(), settings
+        self.files = find_model(settings)
+        self.name, self.threads = self.files.name, settings.threads or machine.usable_cores()
+        self.blobs = Blobs(settings)
+        machine.tune_allocator()
+        # On a thread of its own, so that the caller's thread count is left alone.
+        with ThreadPoolExecutor(1) as loader:
+            loading = loader.submit(_load, self.files, settings, self.threads)
+            self.text_processor, model, costs = loading.result()
+        spare = _spare_memory(settings)
+        cache_bytes = min(settings.cache_mb * MB, spare // 3)
+        special = SpecialTokens(self.text_processor.stops, self.text_processor.prompts.feature_ids)
+        tokenizer = self.text_processor if settings.speculation else None
+        self.engine = Engine(model, costs, special, cache_bytes, self.threads, tokenizer)
+        self.admission = Admission(settings.max_requests, spare - cache_bytes)
+        self.workers = Pool()
+        log.info(
+            "%s is ready after %.0f s: %s, %s, %d threads, %d MB in use, %d MB for caches",
+            self.name,
+            time.monotonic() - began,
+            settings.precision,
+            ", ".join(f"{runner} {part}" for part, runner in model.runners.items()),
+            self.threads,
+            machine.memory_in_use() // MB,
+            cache_bytes // MB,
+        )
+
+    def close(self) -> None:
+        """Fail what is waiting, and let the engine's thread and the workers end."""
+        message = "The service is restarting. Try again in a minute."
+        self.engine.shut_down(RequestError("internal_error", message))
+        self.workers.close()
