@@ -12,7 +12,8 @@ import torch
 from PIL import Image
 
 from plugins.base import Source
-from plugins.prompt import Prompt, PromptBuilder, text_part
+from plugins.markup import text_part
+from plugins.prompt import Prompt, PromptBuilder
 from plugins.registry import load_plugin
 from processing.picture import Size
 from tests.support.pictures import disc, invoice, mosaic

@@ -1,4 +1,4 @@
-"""A file of any kind that holds pictures."""
+"""Tells a file's kind, and opens a picture or a PDF with the right decoder."""
 
 import re
 from typing import Literal
@@ -24,7 +24,7 @@ def kind_of(data: bytes) -> Literal["image", "video"] | None:
 
 
 def count_pages(data: bytes, param: str) -> int:
-    """It looks at none of a PDF's pages, so a damaged one spoils no other."""
+    """Count pages or frames without opening any, so that a damaged one spoils no other."""
     if not is_pdf(data):
         return count_frames(data, param)
     with opened(data, param) as document:
@@ -36,6 +36,5 @@ def open_file(
 ) -> tuple[list[Picture], list[Notice]]:
     """Read the headers alone. `param` names the file in errors. Decoding may add notices."""
     if is_pdf(data):
-        notices: list[Notice] = []
-        return open_pdf(data, param, pages, max_pages, max_pixels, notices), notices
+        return open_pdf(data, param, pages, max_pages, max_pixels)
     return open_image(data, param, pages, max_pages, max_pixels)

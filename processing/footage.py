@@ -1,4 +1,4 @@
-"""A clip's frames through FFmpeg, from memory alone: an index of them, and the chosen ones."""
+"""Indexes a video's frames and decodes the chosen ones, with FFmpeg and in memory alone."""
 
 import io
 import re
@@ -34,7 +34,7 @@ _LOG_LEVEL = threading.Lock()
 
 
 class Footage(NamedTuple):
-    """Frames are numbered in the order in which they are shown."""
+    """An index of a video's frames, which are numbered in the order in which they are shown."""
 
     size: Size  # upright
     stamps: list[int]  # every frame's timestamp, in ticks
@@ -76,7 +76,7 @@ def _opened(data: bytes, param: str, max_pixels: int) -> Iterator[tuple[Any, Any
 
 
 def _only_a_decoder_can_size(stream: Any) -> bool:
-    """H.264 and HEVC may give the shape of their pixels to nobody else, as from a camcorder."""
+    """Whether a frame must be decoded to learn the size, as for a camcorder's H.264 or HEVC."""
     area = stream.width * stream.height
     unsaid = stream.codec_context.name in ("h264", "hevc") and not stream.sample_aspect_ratio
     return not area or (unsaid and area <= _LARGEST_ANAMORPHIC)
@@ -87,7 +87,7 @@ def _packets(container: Any, stream: Any) -> Iterator[Any]:
 
 
 def index_clip(data: bytes, param: str, max_pixels: int) -> Footage:
-    """From the packets, since headers often lack a count or a rate."""
+    """Index the frames from the packets, since headers often lack a count or a rate."""
     with _opened(data, param, max_pixels) as (container, stream):
         size = _upright_size(container, stream, param, max_pixels)
         packets = [
@@ -133,7 +133,7 @@ def _upright_size(container: Any, stream: Any, param: str, max_pixels: int) -> S
 
 
 def _clock_is_sound(stamps: list[Any], container: Any, tick: float) -> bool:
-    """Not if timestamps are missing, or start again where two broadcast streams were joined."""
+    """False if timestamps are missing, or start again where two broadcasts were joined."""
     if None in stamps:
         return False
     if not container.format.name.startswith("mpeg"):
@@ -200,7 +200,7 @@ class _Playhead:
 def render_frames(
     data: bytes, param: str, max_pixels: int, footage: Footage, numbers: Sequence[int], target: Size
 ) -> Iterator[Image.Image]:
-    """The frames of these `numbers`, which never fall, as `Picture.render` gives them."""
+    """Decode the frames of these ascending `numbers`, as `Picture.render` gives them."""
     with _opened(data, param, max_pixels) as (container, stream):
         playhead, size = _Playhead(container, stream, footage), footage.size
         for number in numbers:

@@ -94,7 +94,7 @@ def _load(
 
 
 def load_processor(model: str, expected: type = ProcessorMixin, **options: Any) -> Any:
-    """Like the loaders below, it takes `revision`, `trust_remote_code` and any other option."""
+    """A model's processor. Every loader takes `revision`, `trust_remote_code` and any option."""
     return _load(transformers.AutoProcessor, expected, model, **options)
 
 

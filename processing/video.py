@@ -1,16 +1,14 @@
-"""Clips, sampled evenly in time."""
+"""Chooses the frames of a video that the model sees, evenly in time."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from .errors import Notice
-from .footage import Footage, index_clip, render_frames
+from .footage import Footage
 from .picture import Size
 
 
@@ -23,54 +21,23 @@ class FrameRule(NamedTuple):
     fps: float = 2.0  # for a request that gives none
 
 
-_PAIRS = FrameRule(multiple=2, fewest=4)
+class Clip(NamedTuple):
+    """A video, and the frames of it that the model will see."""
 
-
-class Sample(NamedTuple):
+    footage: Footage
     numbers: list[int]  # of the sampled frames
     times: list[float]  # when they are on screen, in seconds from the first
     rate: float  # sampled frames a second
 
-
-@dataclass(frozen=True)
-class Clip:
-    """A file, with the fields of its `Footage` and of a `Sample` of that."""
-
-    data: bytes
-    param: str
-    max_pixels: int
-    size: Size
-    numbers: list[int]
-    times: list[float]
-    rate: float
-    stamps: list[int]
-    keyframes: list[int]
-    tick: float = 1.0
-    lead_in: int = 0
-    counted: bool = False
-
     @property
-    def footage(self) -> Footage:
-        return Footage(*(getattr(self, name) for name in Footage._fields))
-
-    def render(self, target: Size) -> Iterator[Image.Image]:
-        """Each sampled frame, as `Picture.render` gives it."""
-        return render_frames(
-            self.data, self.param, self.max_pixels, self.footage, self.numbers, target
-        )
-
-
-def open_clip(
-    data: bytes, param: str, fps: float, max_frames: int, max_pixels: int, rule: FrameRule = _PAIRS
-) -> tuple[Clip, list[Notice]]:
-    footage = index_clip(data, param, max_pixels)
-    sample, notices = sample_frames(footage, fps, max_frames, rule)
-    return Clip(data, param, max_pixels, **sample._asdict(), **footage._asdict()), notices
+    def size(self) -> Size:
+        return self.footage.size
 
 
 def sample_frames(
     footage: Footage, fps: float, max_frames: int, rule: FrameRule
-) -> tuple[Sample, list[Notice]]:
+) -> tuple[Clip, list[Notice]]:
+    """Choose frames at about `fps`, in a number that `rule` and `max_frames` allow."""
     # Divided exactly, or a timestamp such as 0.35 would be rounded the other way in the prompt.
     tick = Fraction(footage.tick).limit_denominator(10**9)
     seconds = (
@@ -101,4 +68,4 @@ def sample_frames(
     else:
         times = np.linspace(0, length, count)
         numbers = np.searchsorted(seconds, times + 1e-9, side="right") - 1
-    return Sample(numbers.tolist(), times.tolist(), count / total * source_fps), notices
+    return Clip(footage, numbers.tolist(), times.tolist(), count / total * source_fps), notices

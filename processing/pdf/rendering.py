@@ -18,21 +18,16 @@ _SCAN_BYTES = 150 * 2**20  # PDFium decodes a scanned page whole, whatever size 
 
 
 def is_pdf(data: bytes) -> bool:
-    """Readers allow some text before the signature; a picture that merely quotes it is no PDF."""
+    """Whether it has a PDF's signature. Text may precede that, but a picture's bytes may not."""
     start = data.find(b"%PDF-", 0, 1024)
     return start >= 0 and b"\0" not in data[:start]
 
 
 def open_pdf(
-    data: bytes,
-    param: str,
-    pages: Pages,
-    max_pages: int,
-    max_pixels: int,
-    notices: list[Notice] | None = None,
-) -> list[Picture]:
-    """What cannot be drawn is added to `notices`: for a page, when that page is decoded."""
-    pictures, notices = [], [] if notices is None else notices
+    data: bytes, param: str, pages: Pages, max_pages: int, max_pixels: int
+) -> tuple[list[Picture], list[Notice]]:
+    """The chosen pages, and notices of what cannot be drawn. Decoding a page adds its own."""
+    pictures, notices = [], list[Notice]()
     with opened(data, param) as document:
         for number in pages.of(len(document), max_pages, param):
             points = document.get_page_size(number - 1)
@@ -43,7 +38,7 @@ def open_pdf(
             render = partial(_render, data, param, number, max_pixels, notices)
             pictures.append(Picture(size, detail, render, _SCAN_BYTES, number, len(document)))
         notices += undrawable.of_document(document, param)
-    return pictures
+    return pictures, notices
 
 
 def stored_text(data: bytes, param: str, numbers: list[int], limit: int) -> str:

@@ -22,6 +22,7 @@ from vlscore.media import blob_storage
 from vlscore.media.blobs import Blobs
 from vlscore.service.admission import Admission
 from vlscore.service.call import ClientGone
+from vlscore.wire.body import parse_body
 
 from ..support import azurite
 from ..support.pictures import b64, mosaic, saved
@@ -279,6 +280,15 @@ def test_a_snapshot_is_read_as_it_was(reader, storage):
     blob.upload_blob(b"no picture", overwrite=True)
     answer(reader.post(ASK | {"image": f"{storage.scans}/changing?snapshot={snapshot}"}))
     assert refusal(reader, f"{storage.scans}/changing")[1] == "invalid_image"
+
+
+@pytest.mark.parametrize("form", ['{{"image": "{}"}}', "image={}"], ids=["json", "form"])
+def test_a_signature_with_a_bare_plus_is_sent_whole(fetch, storage, form):
+    """In a form, only the URL's ampersands are escaped, so the plus arrives as a space."""
+    token = next(token for hours in range(1, 200) if "+" in (token := unquote(sas(hours))))
+    url = f"{storage.scans}/a.png?{token}"
+    body = form.format(url.replace("&", "%26") if form == "image={}" else url)
+    assert fetch(parse_body(body.encode(), "", b"", Settings())["image"])[0] == PNG
 
 
 def test_with_no_identity_a_private_blob_asks_for_a_sas(fetch, storage):

@@ -30,6 +30,7 @@ from vlscore.service import watchdog
 from vlscore.service.admission import Admission
 
 from ..processing.test_files import seen
+from ..processing.test_video import opened
 from ..support import pdfs
 from ..support.pictures import b64, clip, mosaic, pdf, saved
 from ..support.server import ROOT, is_alive, wait_for, workers_under
@@ -69,9 +70,10 @@ def test_a_worker_gives_what_this_process_would_and_imports_no_torch(workers):
         assert read(workers, file).tobytes() == seen(file).tobytes()
     assert reader.page(Upload(page, "file"), 1) == read_page(page, "file", 1, 10**8)
     video = Upload(clip([mosaic(1)] * 4, 2), "video", is_video=True)
-    opened, _ = reader.open_clip(video, 2, FrameRule(2))
+    sampled, _ = reader.open_clip(video, 2, FrameRule(2))
     size = Size(64, 64)
-    assert reader.render_clip(video, opened, size) == list(opened.render(size))
+    here, _ = opened(video.data, rule=FrameRule(2))
+    assert reader.render_clip(video, sampled, size) == list(here.render(size))
     worker = workers.take()
     assert "libtorch" not in Path(f"/proc/{worker.process.pid}/maps").read_text()
     workers.give_back(worker, finished=True)

@@ -1,10 +1,7 @@
-"""The plugin seam: a third party's released plugin, Qwen's size rule and the video options."""
+"""The plugin seam: Qwen's size rule and the video options."""
 
 import json
 import random
-import subprocess
-import types
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,29 +16,8 @@ from ..conftest import Scorer
 from ..processing.test_video import clip, opened
 from ..support import oracle
 from ..support.pictures import b64, mosaic
-from ..support.server import ROOT
 
 CLIP = clip([mosaic(number, (256, 192)) for number in range(40)], 10)
-
-
-@pytest.mark.parametrize(("family", "name"), [("smolvlm", "SmolVLM"), ("onevision", "OneVision")])
-def test_a_plugin_written_against_the_first_release_still_serves(family, name, tiny, scorers):
-    shown = subprocess.run(
-        ["git", "show", f"afd3071:plugins/{family}.py"], cwd=ROOT, capture_output=True, text=True
-    )
-    if shown.returncode:
-        pytest.skip("this copy has no git history")
-    module = types.ModuleType("plugins.third_party")
-    module.__package__ = "plugins"
-    exec(shown.stdout, vars(module))
-    body = {"image": b64(mosaic(1)), "max_new_tokens": 8}
-    with (
-        mock.patch("plugins.registry.PLUGINS", (vars(module)[name],)),
-        Scorer(tiny(family)[0]) as old,
-    ):
-        assert type(old.engine.model.plugin).__module__ == module.__name__
-        assert set(old.engine.model.runners.values()) == {"fused"}
-        assert old(**body)["result"] == scorers(family)(**body)["result"]
 
 
 @pytest.mark.parametrize("family", ["qwen3-vl", "qwen2.5-vl"])

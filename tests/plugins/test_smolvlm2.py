@@ -3,11 +3,11 @@
 import numpy as np
 from transformers.video_utils import VideoMetadata
 
-from processing.video import open_clip
 from vlscore.service.drift import predictions
 from vlscore.wire.scoring import read_scoring
 
 from ..conftest import Scorer
+from ..processing.test_video import opened
 from ..support import oracle
 from ..support.pictures import b64, clip, disc, mosaic
 
@@ -15,7 +15,7 @@ from ..support.pictures import b64, clip, disc, mosaic
 def test_a_clip_equals_transformers(tiny, scorers):
     (_, model, processor), scorer = tiny("smolvlm2"), scorers("smolvlm2", precision="float32")
     file = clip([mosaic(number, (96, 64)) for number in range(50)], 10)
-    video, _ = open_clip(file, "video", 1, 64, 10**8, scorer.engine.model.plugin.frame_rule)
+    video, _ = opened(file, 1, 64, scorer.engine.model.plugin.frame_rule)
     parts = [{"type": "video"}, {"type": "text", "text": "What happens?"}]
     inputs = processor(
         text=processor.apply_chat_template(

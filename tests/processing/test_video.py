@@ -2,6 +2,8 @@ import io
 import random
 import re
 from fractions import Fraction
+from functools import partial
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -12,9 +14,9 @@ from transformers.video_utils import VideoMetadata
 
 from processing import footage
 from processing.errors import RequestError
-from processing.footage import Footage
+from processing.footage import Footage, index_clip, render_frames
 from processing.picture import Size
-from processing.video import FrameRule, open_clip, sample_frames
+from processing.video import FrameRule, sample_frames
 from vlscore.service.drift import predictions
 from vlscore.wire.scoring import read_scoring
 
@@ -22,14 +24,19 @@ from ..support import oracle
 from ..support.pictures import b64, clip, mosaic, saved
 from .test_files import damaged
 
+PAIRS = FrameRule(multiple=2, fewest=4)
+
 
 def greys(count, size=(64, 48)):
     """Frame n has the level 2n, so that a decoded frame tells which it is."""
     return [Image.new("RGB", size, (2 * number,) * 3) for number in range(count)]
 
 
-def opened(file, fps=2.0, max_frames=64):
-    return open_clip(file, "video", fps, max_frames, 10**8)
+def opened(file, fps=2.0, max_frames=64, rule=PAIRS):
+    """The clip's fields and a `render` for its frames, as a worker gives them, and the notices."""
+    video, notices = sample_frames(index_clip(file, "video", 10**8), fps, max_frames, rule)
+    render = partial(render_frames, file, "video", 10**8, video.footage, video.numbers)
+    return SimpleNamespace(**video._asdict(), size=video.size, render=render), notices
 
 
 @pytest.mark.parametrize(

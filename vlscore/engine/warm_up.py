@@ -4,7 +4,8 @@ import time
 
 import torch
 
-from plugins.prompt import PromptBuilder, text_part
+from plugins.markup import text_part
+from plugins.prompt import PromptBuilder
 from processing.errors import RequestError, StartupError
 from processing.picture import Size
 

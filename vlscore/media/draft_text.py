@@ -10,22 +10,22 @@ from processing.pdf.rendering import is_pdf
 
 from ..contract.request import Classify, Convert, Extract, Question
 from ..contract.settings import Settings
+from .allowance import Allowance
 from .visuals import Fitted
 from .workers.pool import Pool
 from .workers.reader import FileReader
-from .workers.supervisor import Terms
 
 _SECONDS = 1.0  # for reading it: drafts only save time, so they may take little
 _CHARACTERS_A_PAGE = 12_000
 
 
-def draft_text(media: Fitted, workers: Pool, settings: Settings, terms: Terms) -> str:
+def draft_text(media: Fitted, workers: Pool, settings: Settings, allowance: Allowance) -> str:
     """Text that cannot be read in time is left out, since the answer does not depend on it."""
     questions = media.pages.request.questions.values()
     if all(isinstance(question.task, Classify) for question in questions):
         return ""  # labels are scored, and not written
-    soon = min(terms.deadline, time.monotonic() + _SECONDS)
-    reader = FileReader(workers, settings, terms._replace(deadline=soon))
+    soon = min(allowance.deadline, time.monotonic() + _SECONDS)
+    reader = FileReader(workers, settings, allowance._replace(deadline=soon))
     read = _page_texts if any(map(_needs_pages, questions)) else _stored_texts
     texts = []
     with suppress(RequestError):

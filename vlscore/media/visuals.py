@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from plugins.base import Layout, Plugin
-from plugins.prompt import Message
+from plugins.markup import Message
 from processing.errors import Notice
 from processing.pages import Pages, too_many_pictures
 from processing.picture import Picture

@@ -17,9 +17,10 @@ from processing.words import Letter
 
 from ...contract.request import Upload
 from ...contract.settings import Settings
+from ..allowance import Allowance
 from .channel import Message
 from .pool import Pool
-from .supervisor import Supervisor, Terms
+from .supervisor import Supervisor
 
 _PAGE = TypeAdapter(Page)
 
@@ -27,10 +28,10 @@ _PAGE = TypeAdapter(Page)
 class FileReader:
     """Reads files in the workers, for one request and on one thread."""
 
-    def __init__(self, pool: Pool, settings: Settings, terms: Terms | None = None) -> None:
-        terms = terms or Terms()
-        self._supervisor, self._settings = Supervisor(pool, terms), settings
-        self.deadline = terms.deadline
+    def __init__(self, pool: Pool, settings: Settings, allowance: Allowance | None = None) -> None:
+        allowance = allowance or Allowance()
+        self._supervisor, self._settings = Supervisor(pool, allowance), settings
+        self.deadline = allowance.deadline
 
     @property
     def lost(self) -> float:
@@ -54,10 +55,9 @@ class FileReader:
     def open_clip(self, upload: Upload, fps: float, rule: FrameRule) -> tuple[Clip, list[Notice]]:
         [(found, _)] = self._run("probe_clip", upload)
         size, *rest = found["footage"]
-        footage, settings = Footage(Size(*size), *rest), self._settings
-        sample, notices = sample_frames(footage, fps, settings.max_video_frames, rule)
-        fields = sample._asdict() | footage._asdict()
-        return Clip(upload.data, upload.param, settings.max_pixels, **fields), notices
+        return sample_frames(
+            Footage(Size(*size), *rest), fps, self._settings.max_video_frames, rule
+        )
 
     def render(
         self, upload: Upload, targets: Sequence[tuple[int, Size]], reserved: int = 0

@@ -35,9 +35,6 @@ _ATTEMPTS = 5
 _MOST_CPU_SECONDS = 170  # for a file of a command or a batch, which have no deadline
 
 
-Terms = Allowance
-
-
 @dataclass
 class _Watch:
     """What has been seen of one job."""
