@@ -28,6 +28,7 @@ dependencies:
       - llguidance==1.9.1
       - markdown-it-py==4.4.0
       - num2words==0.5.14
+      - openpyxl==3.1.5
       - opentelemetry-exporter-prometheus==0.54b0
       - pillow==13.0.0
       - pillow-heif==1.9.0
@@ -40,6 +41,7 @@ dependencies:
       - python-calamine==0.11.0
       - pyyaml==6.0.5
       - qwen-vl-utils==0.0.14
+      - rapidfuzz==4.0.1
       - regex==2026.12.23
       - rich==15.0.0
       - tenacity==9.2.1

@@ -17,8 +17,10 @@ from vlscore.batch.results import Results, read_results, stamped
 from vlscore.batch.runner import files_under
 from vlscore.evaluation import tables
 from vlscore.evaluation.columns import schema_for
-from vlscore.evaluation.scores import Evaluation, evaluate
-from vlscore.evaluation.truth import Truth, match_files, read_truth
+from vlscore.evaluation.figures import Evaluation
+from vlscore.evaluation.file_names import match_files
+from vlscore.evaluation.scores import evaluate
+from vlscore.evaluation.truth import Truth, read_truth
 
 WAYS = ("schema", "plain questions")
 MODELS = ["HuggingFaceTB/SmolVLM-500M-Instruct", "HuggingFaceTB/SmolVLM-256M-Instruct"]

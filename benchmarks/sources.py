@@ -14,10 +14,10 @@ from PIL import ImageDraw
 
 from processing.words import page_letters
 from vlscore.batch.results import Row, read_results
+from vlscore.contract.review import doubts
 from vlscore.evaluation.columns import schema_for
 from vlscore.evaluation.scores import evaluate
 from vlscore.evaluation.truth import Truth, read_truth
-from vlscore.export.review import doubts
 from vlscore.extraction.page_text import PageText
 from vlscore.extraction.sources import Page, find_sources
 
@@ -26,7 +26,8 @@ SCALE = 2  # pixels a point
 
 def find_known_values(folder: Path, truth: Truth, drawings: Path | None) -> None:
     kinds, found = schema_for(truth)["properties"], 0
-    for name, known in truth.items():
+    for name, facts in truth.items():
+        known = {fact.column: fact.text for fact in facts}
         file = (folder / name).read_bytes()
         document = pdfium.PdfDocument(file)
         numbers = range(1, len(document) + 1)
@@ -46,13 +47,13 @@ def find_known_values(folder: Path, truth: Truth, drawings: Path | None) -> None
 
 
 def weigh_the_signs(rows: list[Row], truth: Truth) -> None:
-    [run], replies = evaluate({"results": rows}, truth, None), {row["file"]: row for row in rows}
+    [run], replies = evaluate({"results": rows}, truth, None), {row.file: row.reply for row in rows}
     counts = {}
     for each in (each for each in run.judged if each.value is not None):
         reply, pointer = replies[each.file], f"/{each.field}"
         signs = {
             "all": True,
-            "no source": pointer not in reply["sources"],
+            "no source": pointer not in reply.sources,
             "confidence below 0.9": each.confidence < 0.9,
             "marked by `export`": any(pointer in doubt.pointers for doubt in doubts(reply, 0.9)),
         }
@@ -61,7 +62,7 @@ def weigh_the_signs(rows: list[Row], truth: Truth) -> None:
     print("\n| values | wrong | right |\n|---|---|---|")
     for sign, count in counts.items():
         print(f"| {sign} | {count[False]} | {count[True]} |")
-    failed = sum(any(not check["passed"] for check in row.get("checks", ())) for row in rows)
+    failed = sum(bool(row.reply.failed_checks) for row in rows)
     empty = sum(each.value is None for each in run.judged)
     print(f"\n{empty} more values are null. {failed} of {len(rows)} files fail a check.")
 

@@ -1,38 +1,13 @@
-"""Printed values, and the rule that says whether a value is the true one."""
+"""The rule that says whether a value is the true one."""
 
-import random
-from datetime import date, timedelta
-from decimal import Decimal
 
 import pytest
-from babel.dates import format_date
-from babel.numbers import format_currency
 
 from vlscore.evaluation.compare import compare
-from vlscore.values.printed import amounts, dates
+from vlscore.values.conventions import Conventions
 
-LOCALES = "en-US en-GB en-IN de-DE de-CH fr-FR nl-NL es-ES pt-BR it-IT sv-SE pl-PL ja-JP".split()
 PAGE = "ABC HO TRADING\nNo. 2 Jalan Harmoni\n09/01/2019\nGlue 2 x 15.50\nTotal 31.00\nCash 50.00"
-
-
-@pytest.mark.parametrize("locale", LOCALES)
-def test_what_a_locale_prints_is_read_back(locale):
-    rng, name = random.Random(locale), locale.replace("-", "_")
-    for _ in range(30):
-        day = date(1990, 1, 1) + timedelta(rng.randrange(20_000))
-        printed = format_date(day, rng.choice(["short", "medium", "long", "full"]), name)
-        assert dates(printed, locale) == [day], printed
-        assert day in dates(printed), printed
-        amount = Decimal(rng.randrange(-(10**6), 10 ** rng.randrange(2, 10))) / 100
-        printed = format_currency(amount, rng.choice(["EUR", "USD", "CHF"]), locale=name)
-        assert amounts(printed, locale) == amounts(printed) == [amount], printed
-
-
-def test_a_value_that_reads_two_ways_has_two_readings():
-    assert dates("03/04/2024") == [date(2024, 4, 3), date(2024, 3, 4)]
-    assert amounts("1.234") == [1234, Decimal("1.234")]
-    assert amounts("1.234", "de-DE") == [1234]
-    assert amounts("0.125") == amounts("0.125", "de-DE") == [Decimal("0.125")]
+LONG = "12345678901234567890123456789012"
 
 
 @pytest.mark.parametrize(
@@ -46,6 +21,43 @@ def test_a_value_that_reads_two_ways_has_two_readings():
         ("1234.5", "1 234,50", "right"),
         ("(12.00)", "The total is -12.", "right"),
         ("12.00", "The total is -12.", "near"),
+        *(
+            case
+            for answer in (
+                *("Total -100.00", "Total 100.00-", "Total (100.00)"),
+                *("You owe \u2212$100.00 today.", "Total $-100", "It comes to minus 100."),
+            )
+            for case in (("-100.00", answer, "right"), ("100.00", answer, "near"))
+        ),
+        ("100.00", "Total - 100.00", "right"),
+        ("100.00", "The total (100.00) is due today.", "right"),
+        ("-5 degrees", "5 degrees", "near"),
+        ("CAD1001", "USD1001", "wrong"),
+        ("CAD1001", "The number is CAD-1001.", "right"),
+        ("FT1001", "1001", "near"),
+        ("R1001", "R01001", "near"),
+        ("RM31", 31, "right"),
+        ("RM31", "RM 31.00", "right"),
+        ("$20", "CAD 20.00", "right"),
+        ("19%", 19, "right"),
+        ("19%", 0.19, "right"),
+        ("19.0 %", "The rate is 19%, or 3.80.", "right"),
+        ("19", "19%", "right"),
+        ("19%", "7%", "wrong"),
+        (LONG, int(LONG), "right"),
+        (LONG, f"The number is {LONG}.", "right"),
+        (LONG, LONG[:-1] + "3", "near"),
+        (LONG, LONG[:-2] + "99", "wrong"),
+        ("12.50", 1e300, "wrong"),
+        ("12.50", float("nan"), "wrong"),
+        ("12E45", "12e45", "right"),
+        ("12E45", "120E44", "wrong"),
+        ("12E45", 7.5, "wrong"),
+        ("7.50", "12E45", "wrong"),
+        ("1", True, "right"),
+        ("1", "1,5", "near"),
+        ('[{"amount": 9.50}, {"amount": 1.234}]', [{"amount": 1.234}, {"amount": 9.5}], "right"),
+        ('[{"amount": -9.5}]', [{"amount": 9.5}], "wrong"),
         ("1.2340", 1234, "near"),
         ("190.80", 190.3, "near"),
         ("31.00", 3100, "near"),
@@ -60,12 +72,15 @@ def test_a_value_that_reads_two_ways_has_two_readings():
         ("0", None, "wrong"),
         ("00123", "123", "wrong"),
         ("29 MAR 2018", "2018-03-29", "right"),
-        ("09/01/2019", "2019-01-09", "right"),
+        ("09/01/2019", "2019-01-09", "unclear"),
+        ("09/01/2019", "The date is 9/1/2019.", "right"),
+        ("2019-01-09", "09/01/2019", "right"),
         ("2014-08-03", "The date is August 3rd, 2014.", "right"),
         ("19/05/18", "19-05-2018 10:42", "right"),
         ("2014-05-07", "7. Mai 2014", "right"),
         ("41854", "2014-08-03", "right"),
-        ("09/01/2019", "01/09/2019", "near"),
+        ("09/01/2019", "01/09/2019", "unclear"),
+        ("2019-01-09", "2019-09-01", "near"),
         ("2019-01-09", "2018-01-09", "near"),
         ("2019-01-09", "2019-01-09 or 2019-02-09", "wrong"),
         ("AEON CO. (M) BHD", "Aeon Co (M)  Bhd.", "right"),
@@ -94,6 +109,8 @@ def test_values_compare_as_a_person_would(truth, value, verdict):
 
 
 def test_a_locale_settles_what_reads_two_ways():
-    assert compare("09/01/2019", "2019-09-01", "en-GB") == "near"
-    assert compare("1.234", 1.234, "de-DE") == "near"
-    assert compare("1.234", 1234, "de-DE") == "right"
+    assert compare("09/01/2019", "2019-09-01", Conventions("en-GB")) == "near"
+    assert compare("09/01/2019", "2019-01-09", Conventions("en-GB")) == "right"
+    assert compare("2019-01-09", "01/09/2019", Conventions("en-GB")) == "near"
+    assert compare("1.234", 1.234, Conventions("de-DE")) == "near"
+    assert compare("1.234", 1234, Conventions("de-DE")) == "right"

@@ -92,6 +92,22 @@ def test_text_as_spreadsheets_save_it(run, encoding):
     assert ["'Checked by'" in figures["notes"][0], "'Summe'" in figures["notes"][1]] == [True] * 2
 
 
+@pytest.mark.parametrize(
+    ("encoding", "vendors"),
+    [
+        ("cp1252", ["Café Müller"]),
+        ("cp1252", ["Société Générale", "Hôtel de la Forêt"]),
+        ("cp1252", ["Peña & Muñoz", "São João Lda", "Acme Ltd"]),
+        ("cp1252", ["Søren Ærø ApS", "O\u2019Brien Ltd"]),
+    ],
+)
+def test_a_small_file_in_a_windows_code_page(run, encoding, vendors):
+    lines = [f"{n}.pdf;{vendor};12,50\r\n" for n, vendor in enumerate(vendors)]
+    rows = [{"file": f"{n}.pdf", "data": {"vendor": vendor}} for n, vendor in enumerate(vendors)]
+    figures = run("".join(["file;vendor;total\r\n", *lines]).encode(encoding), rows)
+    assert rights(figures) == {"vendor": (len(vendors), len(vendors))}
+
+
 def test_a_workbook(run, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["How to fill this file in"])
@@ -111,7 +127,8 @@ def test_a_column_or_a_locale_settles_a_date_that_reads_two_ways(run):
     rows = [extracted("a", date=("2024-03-04", 1)), extracted("b", date=("2024-01-31", 1))]
     assert rights(run("file,date\na,03/04/2024\nb,31/01/2024", rows)) == {"date": (1, 2)}
     assert rights(run("file,date\na,03/04/2024\nb,01/31/2024", rows)) == {"date": (2, 2)}
-    assert "--locale" in run("file,date\na,03/04/2024", rows)["notes"][0]
+    assert rights(run("file,date,due\na,03/04/2024,31/05/2024", rows)) == {"date": (0, 1)}
+    assert "--locale" in run("file,date\na,03/04/2024", rows, options=("--report", "r.html"))
     british = run("file,date\na,03/04/2024", rows, options=("--json", "--locale", "en-GB"))
     assert (rights(british), british["notes"]) == ({"date": (0, 1)}, [])
 
@@ -126,6 +143,61 @@ def test_labels(run):
     several = [{"file": "a", "probabilities": {"cat": 0.9, "dog": 0.7, "fox": 0.2}}]
     figures = run("file,labels,fox\na,dog; cat,yes", several)
     assert rights(figures) == {"fox": (0, 1), "labels": (1, 1)}
+
+
+def test_several_labels_whose_scores_sum_to_one(run):
+    rows = [{"file": "a", "probabilities": {"cat": 0.5, "dog": 0.5, "fox": 0}}]
+    assert rights(run("file,cat,fox\na,yes,no", rows)) == {"cat": (1, 1), "fox": (1, 1)}
+    assert rights(run("file,animals\na,cat; dog", rows)) == {"animals": (1, 1)}
+    rows = [{"file": "a", "probabilities": {"cat": 0.4, "dog": 0.3, "fox": 0.3}}]
+    assert rights(run("file,labels\na,none", rows)) == {"labels": (1, 1)}
+    assert rights(run("file,labels\na,cat", rows)) == {"labels": (1, 1)}
+    assert rights(run("file,labels\na,cat", [rows[0] | {"multi_label": True}])) == {
+        "labels": (0, 1)
+    }
+
+
+def paged(file, *replies):
+    return {"file": file, "pages": [{"page": n} | reply for n, reply in enumerate(replies, 1)]}
+
+
+def test_a_page_column_scores_each_page(run):
+    pages = {"data": {"total": 1.5}}, {"data": {"total": 2.5}}, {"error": {"code": "invalid_image"}}
+    truth = "file,page,total\na,1,1.50\na,2,1.50\na,3,null\na,4,9"
+    figures = run(truth, [paged("a", *pages)])
+    assert rights(figures) == {"total": (1, 3)}
+    assert [(m["page"], m["cause"]) for m in figures["mistakes"]] == [
+        (2, None),
+        (3, "invalid_image"),
+    ]
+    assert figures["notes"] == ["Not scored, since 0.jsonl has no such page: 'a, page 4'."]
+    assert "`each_page`" in run(truth, [{"file": "a"} | pages[0]])["notes"][-1]
+    labelled = paged("a", *({"probabilities": {"bill": p, "memo": 1 - p}} for p in (0.9, 0.2)))
+    assert rights(run("file,page,kind\na,1,bill\na,2,memo", [labelled])) == {"kind": (2, 2)}
+
+
+def test_a_files_value_is_the_one_that_its_pages_agree_on(run):
+    first = {"vendor": "Acme", "total": None, "tax": 1, "items": ["nail"]}
+    second = {"vendor": "ACME", "total": 9.5, "tax": 2, "items": ["glue"]}
+    rows = [paged("a", {"data": first}, {"data": second}), paged("b", {"data": second})]
+    figures = run("file,vendor,total,tax,items\na,Acme,9.50,2,glue; nail\nb,,,2,", rows)
+    assert rights(figures) == dict.fromkeys(first, (1, 1))
+    assert "no `page` column: 'a, tax'" in figures["notes"][0]
+
+
+def test_an_identifier_that_a_spreadsheet_rounded_is_named(run):
+    rows = [{"file": "a", "data": {"number": "123456789012", "total": 5}}]
+    figures = run("file,number,total\na,1.23457E+11,5", rows)
+    assert (rights(figures), "'1.23457E+11'" in figures["notes"][0]) == ({"total": (1, 1)}, True)
+
+
+def test_a_report_replaces_only_its_own_unedited_self(run, tmp_path):
+    options, report = ("--report", "report.html"), tmp_path / "report.html"
+    assert "kept" not in run(TRUTH, ROWS[:2], options=options) + run(TRUTH, ROWS, options=options)
+    report.write_text("my notes")
+    assert "kept as report.kept-1.html" in run(TRUTH, ROWS, options=options)
+    assert (tmp_path / "report.kept-1.html").read_text() == "my notes"
+    assert "kept-2" in run(TRUTH.replace("Globex", "Hooli"), ROWS, options=options)
 
 
 def test_questions_and_nested_fields(run):

@@ -12,7 +12,6 @@ import openpyxl
 import pytest
 from python_calamine import CalamineWorkbook
 
-from vlscore.batch.results import stamped
 from vlscore.invoices.checks import run_checks
 
 from ..invoices.test_presets import INVOICE, LINES, PDF
@@ -21,9 +20,13 @@ from ..support.scripted import writing
 from ..support.server import ROOT
 
 
+def stamped(file, reply):
+    return {"file": file, "format": 1, "request_id": "0"} | reply
+
+
 def row(file, data, **more):
     reply = {"data": data, "confidence": {}, "finish_reason": "stop", "warnings": []}
-    return stamped(file, "0", reply | more)
+    return stamped(file, reply | more)
 
 
 @pytest.fixture
@@ -95,13 +98,13 @@ def test_doubtful_cells_are_marked_with_the_reason_and_the_page(export):
         warnings=[{"code": "ambiguous_date", "message": "'/date' is printed two ways."}],
         images=[{"page": 1}, {"page": 2}],
     )
-    failed = stamped("b.pdf", "0", {"error": {"code": "invalid_image", "message": "Damaged."}})
+    failed = stamped("b.pdf", {"error": {"code": "invalid_image", "message": "Damaged."}})
     rows = [doubted, failed, row("c.png", None), row("d.png", INVOICE, sources={})]
     path = export(rows, "out.xlsx", "--review-below", "0.7")
     assert [tuple(entry.values()) for entry in sheets(path)["Review"]] == [
         ("a.pdf", 2, "line_items.2.quantity", 2, "as printed", "", mock.ANY),
         ("a.pdf", "", "vendor", "Acme GmbH", "", "", "It was not found in the document's text."),
-        ("a.pdf", 2, "date", date(2024, 3, 14), "as printed", "", "It is printed two ways."),
+        ("a.pdf", 2, "date", date(2024, 3, 14), "as printed", "", "'/date' is printed two ways."),
         ("a.pdf", 2, "total", 1190, "as printed", 0.6, "Its confidence is below 0.7."),
         ("b.pdf", "", "", "", "", "", "invalid_image: Damaged."),
         ("c.png", "", "", "", "", "", "There is no data."),
@@ -122,7 +125,7 @@ def test_pages_questions_and_other_tasks(export):
     }
     error = {"error": {"code": "invalid_image", "message": "Damaged."}}
     pages = [{"file": 0, "page": 1, "answers": answers}, {"file": 0, "page": 2} | error]
-    book = sheets(export([stamped("a.pdf", "0", {"pages": pages, "next_pages": None})]))
+    book = sheets(export([stamped("a.pdf", {"pages": pages, "next_pages": None})]))
     assert [(r["file"], r["page"], r["kind.result"]) for r in book["Files"]] == [
         ("a.pdf", 1, "bill"),
         ("a.pdf", 2, ""),
@@ -134,6 +137,34 @@ def test_pages_questions_and_other_tasks(export):
         ("2.2", 9),
     ]
     assert [(r["page"], r["confidence"]) for r in book["Review"]] == [(1, 0.4), (2, "")]
+
+
+def test_a_retried_page_and_a_file_that_has_gone_are_reviewed(export):
+    retried = {"code": "page_retried", "message": "Page 2 was read again."}
+    pages = [{"page": 1, "result": "One"}, {"page": 2, "result": "Two", "warnings": [retried]}]
+    book = sheets(export([stamped("a.pdf", {"pages": pages}), row("b.pdf", INVOICE, gone=True)]))
+    assert [(r["file"], r["page"], r["reason"]) for r in book["Review"]] == [
+        ("a.pdf", 2, retried["message"]),
+        ("b.pdf", "", "The file was no longer in its folder at the last run."),
+    ]
+    assert book["Files"][-1]["total"] == 1190
+
+
+def test_every_label_that_applies_is_exported(export):
+    shares = {"cat": 0.9, "dog": 0.95, "fox": 0.01}
+    rows = [stamped("a.png", {"result": "dog", "probabilities": shares})]
+    assert csv_rows(export(rows, "out.csv"))[0]["labels"] == "cat; dog"
+
+
+def test_an_edited_workbook_is_kept_and_named(export, tmp_path):
+    path = export([row("a.pdf", INVOICE)])
+    export([row("a.pdf", INVOICE), row("b.pdf", INVOICE)])
+    assert list(tmp_path.glob("*.xlsx")) == [path]
+    book = openpyxl.load_workbook(path)
+    book["Files"]["B2"] = "Corrected"
+    book.save(path)
+    assert "out.kept-1.xlsx" in invoke("export", tmp_path / "results.jsonl", path).output
+    assert sheets(tmp_path / "out.kept-1.xlsx")["Files"][0]["vendor"] == "Corrected"
 
 
 FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(1)", "{=1+1}", " =1+1", "\t=1+1", "\r=1+1", "\uff1d1+1"]

@@ -15,7 +15,8 @@ from ..batch.request import read_request
 from ..batch.results import Row, read_results
 from ..client.base import Client
 from ..evaluation.columns import schema_for
-from ..evaluation.truth import Truth, match_files
+from ..evaluation.file_names import match_files
+from ..evaluation.truth import Truth
 from ..wire.scoring import ScoringRequest
 from .progress import progress
 

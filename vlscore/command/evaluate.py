@@ -11,19 +11,21 @@ from rich.table import Column, Table
 
 from ..batch.results import Row, read_results
 from ..evaluation import tables
-from ..evaluation.report import write_report
-from ..evaluation.scores import Evaluation
+from ..evaluation.figures import Evaluation
+from ..evaluation.report import as_html
+from .export import save_output
 
 _UNWRAPPED = 1000  # columns, for a file or a pipe
 
 
 def read_runs(paths: list[Path]) -> dict[str, list[Row]]:
-    """Each by its file's name, or by its path if two have one name."""
+    """Each results file's rows, under its name, or under its path if two have one name."""
     distinct = len({path.name for path in paths}) == len(paths)
     return {path.name if distinct else str(path): read_results(path) for path in paths}
 
 
 def show(runs: list[Evaluation], report: Path | None, as_json: bool) -> None:
+    """Print the figures and the notes, and write the report."""
     if as_json:
         figures = [run.as_json() for run in runs]
         print(json.dumps(figures[0] if len(runs) == 1 else {"runs": figures}, indent=2))
@@ -32,7 +34,7 @@ def show(runs: list[Evaluation], report: Path | None, as_json: bool) -> None:
     for note in tables.notes(runs):
         print(f"warning: {note}", file=sys.stderr)
     if report:
-        write_report(runs, report)
+        save_output(report, as_html(runs), (each for run in runs for each in run.inputs))
 
 
 def _print(contents: list[tables.Table]) -> None:

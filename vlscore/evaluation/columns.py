@@ -1,53 +1,56 @@
-"""What a column of truth shows of itself: its type, and how it writes dates and amounts."""
+"""What the truth's columns show: their types, and how their dates and amounts are written."""
 
 from collections import defaultdict
-from datetime import date
-from decimal import Decimal
 from typing import Any
 
-import regex
-
-from ..values.printed import amounts, dates
-from .compare import CONVENTIONS, is_amount, is_date
+from ..values.conventions import Conventions
+from ..values.document import conventions_of
+from .cells import Stored
+from .compare import is_amount, is_date
 from .truth import Truth
 
 
 def columns_of(truth: Truth) -> dict[str, list[str]]:
+    """Each column's cells."""
     columns = defaultdict(list)
-    for known in truth.values():
-        for column, cell in known.items():
-            columns[column].append(cell)
+    for facts in truth.values():
+        for fact in facts:
+            columns[fact.column].append(fact.text)
     return columns
 
 
-def _readings(cell: str) -> list[Any]:
-    return dates(cell) if is_date(cell) else amounts(cell) if is_amount(cell) else []
+def conventions_by_column(truth: Truth, locale: str | None) -> dict[str, Conventions]:
+    """The locale's conventions. With none, those that a column's cells show, or else the table's.
 
-
-def reads_two_ways(cell: str) -> bool:
-    return len(_readings(cell)) > 1
-
-
-def convention(cells: list[str]) -> str | None:
-    """A locale that reads the column's doubtful cells as its other cells are written.
-
-    One that holds 30/05/2017 has its days first, and one that holds 9.50 has a decimal point.
+    A column that holds 30/05/2017 has its days first, and one that holds 9.50 has a decimal point.
     """
-    continental, american = CONVENTIONS
-    shown = set()
-    for cell in cells if any(map(reads_two_ways, cells)) else ():
-        match _readings(cell):
-            case [date(day=day)] if day > 12 and regex.match(r"\d\d?\W\d", cell):
-                shown.add(continental if cell.startswith(str(day)) else american)
-            case [Decimal() as amount] if "." in str(amount):
-                shown.add(continental if cell.rfind(",") > cell.rfind(".") else american)
-    return shown.pop() if len(shown) == 1 else None
+    columns = columns_of(truth)
+    if locale:
+        return dict.fromkeys(columns, Conventions(locale))
+    typed = {
+        column: [cell for cell in cells if not isinstance(cell, Stored)]
+        for column, cells in columns.items()
+    }
+    table = conventions_of(cell for cells in typed.values() for cell in cells)
+    own = {column: conventions_of(cells) for column, cells in typed.items()}
+    return {
+        column: found._replace(
+            locale={"dmy": "de-DE", "mdy": "en-US"}.get(found.date_order or table.date_order or ""),
+            decimal_mark=found.decimal_mark or table.decimal_mark,
+            date_order=found.date_order or table.date_order,
+        )
+        for column, found in own.items()
+    }
 
 
 def schema_for(truth: Truth) -> dict[str, Any]:
     """A schema with a field for each column, typed as the column's values are."""
+    of_files = {file: [fact for fact in facts if not fact.item] for file, facts in truth.items()}
+    lists = {fact.column.split(".")[0] for facts in truth.values() for fact in facts if fact.item}
     properties = {}
-    for column, cells in columns_of(truth).items():
+    for column, cells in columns_of(of_files).items():
+        if column in lists:  # its cell is only a count
+            continue
         properties[column] = {"type": "string"}
         if all(map(is_date, cells)):
             properties[column]["format"] = "date"

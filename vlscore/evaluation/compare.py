@@ -6,164 +6,211 @@ offers a second date or amount, or more of the page, is not right.
 """
 
 import json
+import math
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
-from difflib import SequenceMatcher
 from typing import Any, Literal
 
 import regex
+from rapidfuzz.distance import Indel, Levenshtein
 
-from ..values.printed import amounts, dates, plain, split_dates
+from ..values.amounts import as_decimal
+from ..values.conventions import UNKNOWN, Conventions
+from ..values.dates import read_date, split_dates
+from ..values.text import fold
+from .cells import Stored
+from .framing import NUMBER, PERCENTAGE, TIME, Amount, amount_of, amounts_in, texts_in
 
-Verdict = Literal["right", "near", "wrong"]
+# `unclear`: the truth reads two ways, and the value is one of them.
+Verdict = Literal["right", "near", "wrong", "unclear"]
 
-# With no locale, the truth and the value are read by each convention in turn, both by the same.
-CONVENTIONS = ("de-DE", "en-US")
+_DECIMAL_POINT = Conventions("en-US", decimal_mark=".")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
-
 _MOST_EXTRA_WORDS = 25  # around the value, in a sentence
 _MOST_STRAY_WORDS = 3  # beside the value, in a near miss
-_NEAR = 0.8  # difflib's ratio
+_NEAR = 0.8  # of two texts' characters are the same, and in the same order
 _ABSENT = {"", "null", "none", "n/a", "-"}
-_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
-_LEAD_IN = regex.compile(
-    r"(?:\b(?:is|was|are|reads|says|shows|by|from|called|named)\b:?|: ) ?(?=(?:an? |the )?(.+))"
-)
-_SEQUEL = regex.compile(r"(.+?) (?:is|was|issued) (?:the|this)\b")
-_QUOTED = regex.compile(r'["\u201c]([^"\u201d]+)["\u201d]|\*\*(.+?)\*\*')
-_NUMBER = regex.compile(r"\d+(?:[.,']\d+| \d{3}(?!\d))*")
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _BESIDE_A_DATE = regex.compile(
     r"(?:\p{L}+[.,]* )?[ .,日일]*(?:(?:t|at )?\d+:[\d:.+z -]+(?:[ap]m)?)?"
 )
-_GLUED = regex.compile(r"\p{Latin}+[-/]?\d(?:[\d.,]*\d)?|\d(?:[\d.,]*\d)?[-/]?\p{Latin}+")
-_NOT_AMOUNTS = regex.compile(r"[\d.,]+ ?%|\d+:\d\d(?::\d\d)?")
+_CODE = regex.compile(r"\p{Latin}+[-/]?\d+|\d+[-/]?\p{Latin}+\d*")  # CAD1001, R-17, 12E45
+_WRITTEN_AS_MONEY = regex.compile(r"\d[.,]\d|\p{Sc}")
+_PUNCTUATION = regex.compile(r"(?!(?<=\d)[.,]\d|(?<![\w-])-\p{Sc}?\d)[\p{P}\s\p{C}]")
 
 
-def compare(truth: str, value: Any, locale: str | None = None) -> Verdict:
-    """`value` is any JSON value, or an answer's text. None stands for one that is missing."""
+def compare(truth: str, value: Any, conventions: Conventions = UNKNOWN) -> Verdict:
+    """The verdict on any JSON value, or on an answer's text. None is a value that is missing."""
     if isinstance(value, list):
-        return _compare_lists(truth, value, locale)
+        return _compare_lists(truth, value, conventions)
+    if isinstance(truth, Stored) and not isinstance(value, bool) and value == truth.value:
+        return "right"
     text = shown(value)
-    if plain(truth) in _ABSENT or not text.strip():
-        return "right" if {plain(truth), plain(text).rstrip(".")} <= _ABSENT else "wrong"
-    same = _folded(truth).replace(" ", "") == _folded(text).replace(" ", "")
-    if same and not isinstance(value, float):  # the truth's 1.234 may be 1234
+    if is_absent(truth) or not text.strip():
+        return "right" if is_absent(truth) and is_absent(text.rstrip(".")) else "wrong"
+    is_same = _folded(truth).replace(" ", "") == _folded(text).replace(" ", "")
+    if is_same and not isinstance(value, float):  # the truth's 1.234 may be 1234
         return "right"
     if len(text.split()) > len(truth.split()) + _MOST_EXTRA_WORDS:
         return "wrong"
-    if plain(truth) in _BOOLEANS:
-        word = regex.split(r"[.,!]", plain(text))[0]
-        return "right" if _BOOLEANS.get(word) == _BOOLEANS[plain(truth)] else "wrong"
+    if (said := as_boolean(truth)) is not None:
+        answered = as_boolean(regex.split(r"[.,!](?!\d)", text)[0])
+        if answered is not None or not truth.isdecimal():
+            return "right" if answered == said else "wrong"
     if truth.isdecimal() and is_date(text):
-        truth = _day_numbered(truth)
-    compared = _compare_dates if is_date(truth) else _compare_amounts if is_amount(truth) else None
-    if not compared:
-        return _compare_texts(truth, text)
-    given = value if isinstance(value, float) else text
-    return _best([compared(truth, given, each) for each in ([locale] if locale else CONVENTIONS)])
+        truth = _numbered_day(truth)
+    if is_date(truth):
+        return _compare_dates(truth, text, conventions)
+    # Letters on a whole number make a code, unless the value shows that money was asked for.
+    is_money = _is_number(value) or _WRITTEN_AS_MONEY.search(text)
+    if is_amount(truth) or (_CODE.fullmatch(truth) and is_money and amount_of(truth)):
+        return _compare_amounts(truth, value, conventions)
+    return _compare_texts(truth, text)
 
 
 def shown(value: Any) -> str:
+    """A JSON value as text."""
     if value is None or isinstance(value, str):
         return value or ""
     return json.dumps(value, ensure_ascii=False)
 
 
+def is_absent(text: str) -> bool:
+    """Whether it says that there is no value."""
+    return fold(text) in _ABSENT
+
+
+def as_boolean(text: str) -> bool | None:
+    return _BOOLEANS.get(fold(text))
+
+
 def is_date(text: str) -> bool:
-    """Beside the date there is at most a weekday and a time."""
+    """Whether it is one date, with at most a weekday and a time beside it."""
     found, rest = split_dates(text)
     return len(found) == 1 and bool(_BESIDE_A_DATE.fullmatch(rest))
 
 
 def is_amount(text: str) -> bool:
-    """Digits that begin with a zero are an identifier, whose zeros count."""
-    return bool(amounts(text)) and not regex.fullmatch(r"0[\d ]+", text)
+    """Whether it is an amount or a percentage, and no identifier such as `0042` or `CAD1001`."""
+    is_identifier = _CODE.fullmatch(text) or regex.fullmatch(r"0[\d ]+", text)
+    return not is_identifier and amount_of(text) is not None
 
 
-def _day_numbered(digits: str) -> str:
+def reads_two_ways(truth: str, conventions: Conventions = UNKNOWN) -> bool:
+    if isinstance(truth, Stored):
+        return False
+    if is_date(truth):
+        return len(read_date(truth, conventions)) > 1
+    amount = amount_of(truth, conventions)
+    return amount is not None and len(amount.readings) > 1
+
+
+def listed_items(truth: str) -> list[Any]:
+    """The items in a cell that is JSON, or else has them between `;`, `|`, lines or commas."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(items := json.loads(truth), list):
+            return [item for item in items if not is_absent(shown(item))]
+    texts = regex.split(r"[;|\n]" if regex.search(r"[;|\n]", truth) else ",", truth)
+    return [text.strip() for text in texts if not is_absent(text)]
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is int or (type(value) is float and math.isfinite(value))
+
+
+def _numbered_day(digits: str) -> str:
     """The date that a spreadsheet counts as 45322, or that is written 20240131."""
     if len(digits) == 5:
         return str(_SPREADSHEET_EPOCH + timedelta(int(digits)))
-    return str(next(iter(dates(digits)), digits))
+    return str(next(iter(read_date(digits)), digits))
 
 
-def _best(verdicts: list[Verdict]) -> Verdict:
-    return "right" if "right" in verdicts else "near" if "near" in verdicts else "wrong"
+def _for_the_answer(truth: str, conventions: Conventions) -> Conventions:
+    """How to read an answer, which copies its document and need not be written as the truth is.
+
+    Only a truth that reads two ways itself may have been copied from the document too.
+    """
+    return conventions if reads_two_ways(truth) else Conventions(conventions.locale)
 
 
-def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def _bare(text: str) -> str:
-    """Without spaces and punctuation, but for the point in a number."""
-    return str(regex.sub(r"(?!(?<=\d)[.,]\d)[\p{P}\s\p{C}]", "", text))
+def _by_readings(true: Sequence[object], offered: Sequence[object]) -> Verdict | None:
+    """None if no reading of the value is a reading of the truth."""
+    if not set(true) & set(offered):
+        return None
+    return "right" if len(true) == 1 or true == offered else "unclear"
 
 
 def _one_slip(a: str, b: str) -> bool:
-    """One character is changed, added or lost, among enough that it is no chance."""
-    edits = [op for op in SequenceMatcher(None, a, b).get_opcodes() if op[0] != "equal"]
-    changed = sum(max(a1 - a0, b1 - b0) for _, a0, a1, b0, b1 in edits)
-    in_place = len(a) == len(b) and sum(x != y for x, y in zip(a, b, strict=True)) == 1
-    return min(len(a), len(b)) >= 4 and (changed == 1 or in_place)
+    """Whether one character is changed, added or lost, among enough that it is no chance."""
+    return min(len(a), len(b)) >= 4 and Levenshtein.distance(a, b, score_cutoff=1) == 1
 
 
-def _compare_dates(truth: str, value: str | float, locale: str) -> Verdict:
-    [[true, *_]], _ = split_dates(truth, locale)
-    found, rest = split_dates(str(value), locale)
-    offered = {readings[0] for readings in found} or set(dates(str(value), locale))
-    if len(offered) != 1 or len(_NUMBER.findall(_NOT_AMOUNTS.sub("", rest))) > 1:
+def _compare_dates(truth: str, text: str, conventions: Conventions) -> Verdict:
+    [true], _ = split_dates(truth, conventions)
+    conventions = _for_the_answer(truth, conventions)
+    found, rest = split_dates(text, conventions)
+    offered, *others = found or [read_date(text, conventions)]
+    numbers = NUMBER.findall(TIME.sub("", PERCENTAGE.sub("", rest)))
+    if not offered or len(numbers) > 1 or any(not set(offered) & set(each) for each in others):
         return "wrong"
-    day = offered.pop()
-    swapped = (day.year, day.day, day.month) == (true.year, true.month, true.day)
-    near = swapped or _one_slip(str(true), str(day))
-    return "right" if day == true else "near" if near else "wrong"
+    if verdict := _by_readings(true, offered):
+        return verdict
+    day, true_day = offered[0], true[0]
+    is_swapped = (day.year, day.day, day.month) == (true_day.year, true_day.month, true_day.day)
+    return "near" if is_swapped or _one_slip(str(true_day), str(day)) else "wrong"
 
 
-def _compare_amounts(truth: str, value: str | float, locale: str) -> Verdict:
-    true = amounts(truth, locale)[0]
-    offered = {Decimal(repr(value))} if isinstance(value, float) else _amounts_in(value, locale)
-    if len(offered) != 1:
+def _compare_amounts(truth: str, value: Any, conventions: Conventions) -> Verdict:
+    true = amount_of(truth, _DECIMAL_POINT if isinstance(truth, Stored) else conventions)
+    if _is_number(value):
+        found = [Amount([as_decimal(value)])]
+    else:
+        found = amounts_in(shown(value), _for_the_answer(truth, conventions))
+    if not true or not found:
         return "wrong"
-    amount = offered.pop()
-    same_digits = amount.normalize().as_tuple().digits == true.normalize().as_tuple().digits
-    form = ".2f" if true % 1 or amount % 1 else ".0f"
-    near = same_digits or _one_slip(format(true, form), format(amount, form))
-    return "right" if amount == true else "near" if near else "wrong"
+    # A tax rate may stand beside a total, and a total beside a rate.
+    offered, *others = [each for each in found if each.is_percentage == true.is_percentage] or found
+    if any(each.readings != offered.readings for each in others):
+        return "wrong"
+    if true.currencies and offered.currencies and not true.currencies & offered.currencies:
+        return "wrong"
+    is_negative = offered.readings[0] < 0  # where a sign reads two ways, only the likelier counts
+    readings = [each for each in offered.readings if (each < 0) == is_negative]
+    if offered.is_percentage != true.is_percentage:  # 19% is both 19 and 0.19
+        if true.currencies or offered.currencies:
+            return "wrong"
+        readings = readings + [each.scaleb(2 if true.is_percentage else -2) for each in readings]
+    is_near = _is_near(true.readings[0], readings[0])
+    return _by_readings(true.readings, readings) or ("near" if is_near else "wrong")
 
 
-def _amounts_in(text: str, locale: str) -> set[Decimal]:
-    rest = _NOT_AMOUNTS.sub(" ", split_dates(text, locale)[1])
-    numbers = _NUMBER.findall(rest)
-    for part in _unframed(plain(text)) if len(numbers) <= 2 else ():
-        # As a whole where it can be, which keeps its sign.
-        readings = amounts(part.rstrip("."), locale)
-        if readings and len(_NUMBER.findall(part)) >= len(numbers):
-            return {readings[0]}
-    if not all(amounts(word) for word in _GLUED.findall(rest)):  # INV-123 is not 123
-        return set()
-    return {amount for number in numbers for amount in amounts(number, locale)[:1]}
+def _is_near(true: Decimal, amount: Decimal) -> bool:
+    """Whether one digit, the sign or the decimal point is off."""
+    texts = [f"{true:.2f}", f"{amount:.2f}"]
+    if all(text.endswith(".00") for text in texts):
+        texts = [text.removesuffix(".00") for text in texts]
+    digits = {"".join(map(str, each.as_tuple().digits)).strip("0") for each in (true, amount)}
+    return len(digits) == 1 or _one_slip(*texts)
 
 
-def _unframed(text: str) -> Iterator[str]:
-    """The whole of an answer, and each part that a sentence may be giving as the value."""
-    yield text
-    for match in _LEAD_IN.finditer(text):
-        if ":" not in text[: match.start()]:  # or it is the last of a list of fields
-            yield from (text[match.end() :], match[1])
-    if match := _SEQUEL.match(text):
-        yield match[1]
-    if len(quoted := _QUOTED.findall(text)) == 1:
-        yield "".join(quoted[0])
+def _folded(text: str) -> str:
+    """In lower case and with single spaces. Unlike `fold`, it keeps accents, which count here."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\u2212", "-").split())
+
+
+def _bare(text: str) -> str:
+    """Without spaces and punctuation, but for a number's point and its minus."""
+    return str(_PUNCTUATION.sub("", text))
 
 
 def _compare_texts(truth: str, text: str) -> Verdict:
-    parts = list(_unframed(_folded(text)))
+    parts = list(texts_in(_folded(text)))
     if _bare(_folded(truth)) in filter(None, map(_bare, parts)):
         return "right"
-    return "near" if any(_resembles(plain(truth), plain(part)) for part in parts) else "wrong"
+    return "near" if any(_resembles(fold(truth), fold(part)) for part in parts) else "wrong"
 
 
 def _resembles(truth: str, text: str) -> bool:
@@ -171,23 +218,30 @@ def _resembles(truth: str, text: str) -> bool:
     stray = len(words.split()) - len(true_words.split())
     holds = f" {true_words} " in f" {words} " and stray <= _MOST_STRAY_WORDS
     begins = f"{true_words} ".startswith(f"{words} ") and 2 * len(words) >= len(true_words)
-    return holds or begins or SequenceMatcher(None, _bare(truth), _bare(text)).ratio() >= _NEAR
+    return holds or begins or Indel.normalized_similarity(_bare(truth), _bare(text)) >= _NEAR
 
 
-def _compare_lists(truth: str, values: list[Any], locale: str | None) -> Verdict:
-    """In any order. It is a near miss when at least half of the items are right."""
-    try:
-        listed = json.loads(truth)
-    except ValueError:
-        listed = None
-    if not isinstance(listed, list):
-        listed = regex.split(r"[;|\n]" if regex.search(r"[;|\n]", truth) else ",", truth)
-    items = [text for item in listed if plain(text := shown(item).strip()) not in _ABSENT]
-    left = list(values)
+def _compare_lists(truth: str, values: list[Any], conventions: Conventions) -> Verdict:
+    """Items may come in any order. It is a near miss when at least half of them are right."""
+    items, left, is_unclear = listed_items(truth), list(values), False
     for item in items:
         for index, value in enumerate(left):
-            if compare(item, value, locale) == "right":
+            if (verdict := _compare_item(item, value, conventions)) in ("right", "unclear"):
+                is_unclear |= verdict == "unclear"
                 del left[index]
                 break
     matched, most = len(values) - len(left), max(len(items), len(values))
-    return "right" if matched == most else "near" if 2 * matched >= most else "wrong"
+    if matched == most:
+        return "unclear" if is_unclear else "right"
+    return "near" if 2 * matched >= most else "wrong"
+
+
+def _compare_item(item: Any, value: Any, conventions: Conventions) -> Verdict:
+    """An object is right if every field that the truth gives it is."""
+    if not isinstance(item, dict):
+        truth = Stored(shown(item), item) if _is_number(item) else shown(item)
+        return compare(truth, value, conventions)
+    if not isinstance(value, dict):
+        return "wrong"
+    verdicts = (_compare_item(child, value.get(key), conventions) for key, child in item.items())
+    return next((verdict for verdict in verdicts if verdict != "right"), "right")

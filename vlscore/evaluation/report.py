@@ -5,13 +5,13 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from . import tables
-from .scores import Evaluation
+from .figures import Evaluation
 
 _BINS = 10
 _MOST_POINTS = 200  # of a curve
 
 
-def write_report(runs: list[Evaluation], path: Path) -> None:
+def as_html(runs: list[Evaluation]) -> bytes:
     pages = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -22,8 +22,7 @@ def write_report(runs: list[Evaluation], path: Path) -> None:
     page = pages.get_template("report.html").render(
         runs=runs, tables=tables, curve=_curve, histogram=_histogram
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8", errors="replace")
+    return page.encode(errors="replace")
 
 
 def _curve(run: Evaluation) -> list[tuple[float, float]]:

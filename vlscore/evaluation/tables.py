@@ -5,7 +5,7 @@ from typing import NamedTuple
 import regex
 
 from .compare import shown
-from .scores import Evaluation
+from .figures import Evaluation
 
 _LONGEST_CELL = 200
 
@@ -17,7 +17,7 @@ class Table(NamedTuple):
 
 
 def printable(text: str) -> str:
-    """On one line, and with nothing that a terminal would obey."""
+    """The text on one line, without the control characters that a terminal would obey."""
     line = regex.sub(r"[\p{Cc}\p{Cs}]", "\ufffd", " ".join(text.split()))
     return str(line if len(line) <= _LONGEST_CELL else line[:_LONGEST_CELL] + "...")
 
@@ -42,7 +42,7 @@ def accuracy(runs: list[Evaluation]) -> Table:
 
 
 def _counts(tally: dict[str, int] | None) -> str:
-    if not tally:
+    if not tally or not tally["total"]:
         return ""
     near = f", {tally['near']} near" if tally["near"] else ""
     return f"{tally['right']}/{tally['total']} ({tally['right'] / tally['total']:.0%}){near}"
@@ -67,8 +67,8 @@ def thresholds(run: Evaluation) -> Table:
 def mistakes(run: Evaluation) -> Table:
     rows = [
         [
-            each.file,
-            each.field,
+            each.file + (f", page {each.page}" if each.page else ""),
+            each.field + (f", item {each.item}" if each.item else ""),
             each.truth,
             f"({each.cause or 'null'})" if each.value is None else shown(each.value),
             each.verdict,

@@ -1,147 +1,170 @@
 """The truth file: a table with a `file` column and a column for each field, as CSV or XLSX."""
 
 import csv
-import io
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from datetime import datetime, time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-import charset_normalizer
 import regex
-from python_calamine import CalamineError, CalamineWorkbook
 
 from processing.errors import StartupError, quoted
 
-Table = list[list[str]]
-Truth = dict[str, dict[str, str]]
+from .cells import Stored
+from .spreadsheet import Grid, csv_grids, is_workbook, workbook_grids
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # XLSX and ODS; XLS
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Excel saves text in, in the West
+
+class Fact(NamedTuple):
+    """One known value of a file."""
+
+    column: str
+    text: str
+    page: int | None = None  # what the row has under `page`
+    item: tuple[int, ...] = ()  # its place in a list, from 0, if it is from a list's sheet
+    is_exported: bool = False  # `vlscore export` wrote the table, where a list's cell is its count
+
+
+Truth = dict[str, list[Fact]]  # by file
+
 _NO_VALUE = regex.compile(r"#(?:N/A|[A-Z/0]+[!?])|NaN|")  # a formula's error, or nothing
+_TEXT_MARK = regex.compile(r"^'(?=\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r])\s*")  # '=1+1 is text
+_EXPORTED_DECIMAL = regex.compile(r"-?\d+\.\d+")
+_RENAMED_BY_EXPORT = regex.compile(r"^data\.(?=(?:file|page|item|min_confidence|review)$)")
+_EXPORTS_COLUMNS = {"minconfidence", "review"}  # they describe a row, and are no fields
 
 
 def name_key(name: str) -> str:
-    """`Invoice Number`, `invoice_number` and `invoiceNumber` name one field."""
+    """A name in the form in which `Invoice Number` and `invoiceNumber` equal `invoice_number`."""
     folded = unicodedata.normalize("NFKC", name).casefold()
     return str(regex.sub(r"[\s_-]", "", folded))
 
 
 def read_truth(path: Path) -> Truth:
-    """Each file's known values, by column. A blank cell is a value that nobody knows."""
+    """Each file's known values. A blank cell is a value that nobody knows."""
     data = path.read_bytes()
     try:
-        tables = _sheets(data) if data.startswith(_WORKBOOKS) else _splits(data)
-        return _truth(*_find_header(tables))
-    except (ValueError, csv.Error, CalamineError) as error:
+        return _gathered(_workbook_facts(data) if is_workbook(data) else _csv_facts(data))
+    except (ValueError, csv.Error) as error:
         raise StartupError(f"The truth in {path} cannot be used. {error}") from None
 
 
-def _sheets(data: bytes) -> list[Table]:
-    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
-    return [
-        [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-        for sheet in sheets
-    ]
+class _Table(NamedTuple):
+    """A grid, and which of its rows is the header."""
+
+    grid: Grid
+    header: int
+
+    @property
+    def names(self) -> list[str]:
+        return [_TEXT_MARK.sub("", name) for name in self.grid[self.header]]
+
+    @property
+    def is_exported(self) -> bool:
+        return set(map(name_key, self.names)) >= _EXPORTS_COLUMNS
 
 
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, float):
-        # The digits that a spreadsheet shows. A fourth decimal keeps 1.234 from reading as 1234.
-        return str(regex.sub(r"(?<=^-?[1-9]\d{0,2}\.\d{3})$", "0", f"{cell:.15g}"))
-    if isinstance(cell, datetime) and cell.time() == time():
-        return str(cell.date())
-    return str(cell)
+class _Found(NamedTuple):
+    row: int  # as a spreadsheet numbers it
+    file: str
+    fact: Fact
 
 
-def _splits(data: bytes) -> list[Table]:
-    """The text as a table, by each separator that spreadsheets use."""
-    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
-    if text is None:
-        raise ValueError('Its encoding is unknown. Save it as "CSV UTF-8" or as XLSX.')
-    lines = io.StringIO(str(text), newline="").readlines()
-    return [list(csv.reader(lines, delimiter=mark, skipinitialspace=True)) for mark in ",;\t|"]
+def _csv_facts(data: bytes) -> Iterator[_Found]:
+    table = _widest(_tables(csv_grids(data)))
+    return _facts(table, table.is_exported)
+
+
+def _workbook_facts(data: bytes) -> Iterator[_Found]:
+    sheets = workbook_grids(data)
+    exported = _tables([sheets.pop("Files", [])])
+    if not exported or not (exported[0].is_exported or "Review" in sheets):
+        table = _widest([*exported, *_tables(sheets.values())])
+        yield from _facts(table, table.is_exported)
+        return
+    yield from _facts(exported[0], is_exported=True)
+    for name, grid in sheets.items():
+        for table in _tables([grid])[:1]:
+            if "item" in table.names:  # Review has none: it only repeats the others' values
+                yield from _facts(table, is_exported=True, list_name=name)
 
 
 def _is_file_column(name: str) -> bool:
     return name_key(name) in ("file", "filename")
 
 
-def _find_header(tables: list[Table]) -> tuple[Table, int]:
-    """The widest row that names a `file` column, since a title above it may hold the word too."""
-    headers = [
-        (table, number)
-        for table in tables
-        for number, row in enumerate(table)
+def _tables(grids: Iterable[Grid]) -> list[_Table]:
+    """A table for each row that could be a header."""
+    return [
+        _Table(grid, number)
+        for grid in grids
+        for number, row in enumerate(grid)
         if any(map(_is_file_column, row)) and sum(map(bool, row)) > 1
     ]
-    if not headers:
+
+
+def _widest(tables: list[_Table]) -> _Table:
+    """The one with the widest header, since a title above it may hold the word `file` too."""
+    if not tables:
         raise ValueError("It needs a header row with a `file` column, and one for each field.")
-    return max(headers, key=lambda found: sum(map(bool, found[0][found[1]])))
+    return max(tables, key=lambda table: sum(map(bool, table.names)))
 
 
-def _truth(table: Table, header: int) -> Truth:
-    names = [name.strip() for name in table[header]]
-    keys = [name_key(name) for name in names]
-    if twice := [name for name in names if name and keys.count(name_key(name)) > 1]:
+def _rows(table: _Table) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's number, and its filled cells by column."""
+    names = table.names
+    counts = Counter(map(name_key, names))
+    if twice := [name for name in names if name and counts[name_key(name)] > 1]:
         raise ValueError(f"It has two columns named {quoted(twice[0])}. Rename or remove one.")
-    file_column = min(filter(_is_file_column, names), key=len)
-    truth: Truth = {}
-    for number, row in enumerate(table[header + 1 :], header + 2):
-        cells = [cell.strip() for cell in row]
-        if any(cells[len(names) :]):
+    for number, row in enumerate(table.grid[table.header + 1 :], table.header + 2):
+        if any(row[len(names) :]):
             raise ValueError(
                 f"Row {number} has more cells than the header. Put a value that holds the "
                 "separator between quotation marks."
             )
-        values = dict(zip(names, cells, strict=False))
-        file = values.pop(file_column, "")
-        known = {name: cell for name, cell in values.items() if name}
-        known = {name: cell for name, cell in known.items() if not _NO_VALUE.fullmatch(cell)}
-        if file and known and truth.setdefault(file, known) != known:
-            raise ValueError(f"Row {number} gives {quoted(file)} again, with other values.")
-    if not truth:
+        cells = zip(names, row, strict=False)
+        yield number, {name: cell for name, cell in cells if name and not _NO_VALUE.fullmatch(cell)}
+
+
+def _facts(table: _Table, is_exported: bool, list_name: str = "") -> Iterator[_Found]:
+    """The values in a table. With a `list_name`, each row is an item of that list."""
+    file_column = min(filter(_is_file_column, table.names), key=len)
+    page_column = next((name for name in table.names if name_key(name) == "page"), "")
+    for number, cells in _rows(table):
+        if not (file := _TEXT_MARK.sub("", cells.pop(file_column, ""))):
+            continue
+        page_text = cells.get(page_column, "")
+        page = int(page_text) if page_text.isdecimal() else None
+        item = _item(cells.pop("item", ""), number, list_name) if list_name else ()
+        for name, cell in cells.items():
+            if not (is_exported and name_key(name) in {*_EXPORTS_COLUMNS, "page"}):
+                field = _RENAMED_BY_EXPORT.sub("", name) if is_exported else name
+                column = f"{list_name}.{field}" if list_name else field
+                fact = Fact(column, _value_text(cell, is_exported), page, item, is_exported)
+                yield _Found(number, file, fact)
+
+
+def _item(text: str, row: int, list_name: str) -> tuple[int, ...]:
+    """The indices for an item's number: `2.1` is the first item of a list within the second."""
+    if not regex.fullmatch(r"[1-9]\d*(?:\.[1-9]\d*)*", text):
+        raise ValueError(f"Row {row} of {quoted(list_name)} needs its number under `item`.")
+    return tuple(int(number) - 1 for number in text.split("."))
+
+
+def _value_text(cell: str, is_exported: bool) -> str:
+    if isinstance(cell, Stored):
+        return cell
+    if is_exported and _EXPORTED_DECIMAL.fullmatch(cell):  # `export` never marks thousands
+        return Stored(cell, float(cell))
+    return str(_TEXT_MARK.sub("", cell))
+
+
+def _gathered(found: Iterable[_Found]) -> Truth:
+    """The facts by file. A repeated row counts once."""
+    files = defaultdict[str, dict[object, Fact]](dict)
+    for row, file, fact in found:
+        if files[file].setdefault((fact.column, fact.page, fact.item), fact) != fact:
+            raise ValueError(f"Row {row} gives {quoted(file)} again, with other values.")
+    if not files:
         raise ValueError("It has no row with a file's name and a value.")
-    return truth
-
-
-def match_files(wanted: Iterable[str], present: Iterable[str]) -> dict[str, str]:
-    """The truth's name for a file may have more or fewer folders, and may lack the extension."""
-    by_stem = defaultdict(list)
-    for name in present:
-        last = _path(name).rpartition("/")[2]
-        for stem in {last, last.rpartition(".")[0]}:
-            by_stem[stem].append(name)
-    matched = {}
-    for name in wanted:
-        path = _path(name)
-        near = by_stem[path.rpartition("/")[2]]
-        same = [other for other in near if other == name]
-        same = same or [other for other in near if _path(other) == path]
-        found = same or [other for other in near if _end_alike(path, _path(other))]
-        if len(found) > 1:
-            raise StartupError(
-                f"The truth's {quoted(name)} may be {quoted(found[0])} or {quoted(found[1])}. "
-                "Write its folder and its extension in the `file` column."
-            )
-        if found:
-            matched[name] = found[0]
-    # 2025/a.pdf has no result if a.pdf is in the truth too.
-    claims = Counter(matched.values())
-    return {
-        name: other
-        for name, other in matched.items()
-        if claims[other] == 1 or _path(name) == _path(other)
-    }
-
-
-def _path(name: str) -> str:
-    folded = unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
-    return "/" + folded.removeprefix("./").lstrip("/")
-
-
-def _end_alike(wanted: str, present: str) -> bool:
-    forms = present, present.rpartition(".")[0] or present
-    return any(form.endswith(wanted) or wanted.endswith(form) for form in forms)
+    return {file: list(facts.values()) for file, facts in files.items()}

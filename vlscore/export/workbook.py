@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from contextlib import suppress
 from datetime import date
 from itertools import count
 from typing import Any
@@ -12,6 +11,7 @@ from xlsxwriter import Workbook
 
 from processing.errors import StartupError
 
+from ..values.dates import iso_date
 from .sheets import Sheet
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_LETTERS, _LONGEST_NAME = 2**20, 2**14, 2**15 - 1, 31  # Excel's
@@ -26,7 +26,7 @@ _HEADER = {"bold": True, "bottom": 1}
 
 
 def as_csv(sheet: Sheet) -> bytes:
-    """Text is always quoted, so that a program that splits at semicolons finds no formula in it."""
+    """One sheet as CSV. Text is always quoted, so that no split at semicolons finds a formula."""
     file = io.StringIO()
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(map(_inert, sheet.header))
@@ -70,7 +70,7 @@ def _fill(book: Workbook, page: Any, sheet: Sheet) -> None:
         for number, (row, value) in enumerate(zip(sheet.rows, values, strict=True), 1):
             key = type(value), row[column].is_doubtful
             if key not in styles:
-                pattern = patterns.get(key[0], "0.00######" if has_decimals else "0")
+                pattern = patterns.get(key[0], "0.00#############" if has_decimals else "0")
                 styles[key] = book.add_format(
                     {"num_format": pattern} | (_DOUBTFUL if key[1] else {})
                 )
@@ -82,14 +82,14 @@ def _fill(book: Workbook, page: Any, sheet: Sheet) -> None:
 
 
 def _typed(value: Any) -> Any:
-    if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value):
-        with suppress(ValueError):
-            return day if (day := date.fromisoformat(value)) >= _FIRST_DAY else value
+    """A date as a date, and a number that a spreadsheet would round as text."""
+    if (day := iso_date(value)) and day >= _FIRST_DAY:
+        return day
     return str(value) if type(value) in (int, float) and not abs(value) < _EXACT else value
 
 
 def _write(page: Any, row: int, column: int, value: Any, style: Any) -> None:
-    """`page.write` would make a formula or a link of text that looks like one."""
+    """Write one cell. `page.write` would make a formula or a link of text that looks like one."""
     if not isinstance(value, str):
         page.write(row, column, value, style)
         return
