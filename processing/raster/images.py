@@ -21,6 +21,7 @@ from PIL import (  # noqa: F401  (importing a plugin registers it)
 )
 
 from ..errors import Notice, RequestError
+from ..other_kinds import cure_for, other_kind
 from ..pages import MOST_PAGES, Pages
 from ..picture import Picture, Size, check_pixels
 from . import quirks
@@ -57,6 +58,9 @@ def _opened(data: bytes, param: str) -> Iterator[Image.Image]:
     except (RequestError, MemoryError):
         raise
     except UnidentifiedImageError:
+        if kind := other_kind(data):
+            message = f"`{param}` is {kind}, which the service does not read. {cure_for(kind)}"
+            raise RequestError("invalid_image", message, param) from None
         message = (
             f"`{param}` is not a picture that the service reads, or its header is damaged. "
             "Send JPEG, PNG, WebP, HEIC, AVIF, GIF, BMP, TIFF or PDF; a clip goes in `video`."

@@ -68,9 +68,8 @@ class Conversion(AbstractContextManager["Conversion"]):
         self._saved.close()
         self._outputs.__exit__()
 
-    def open(self, source: Path, model: str | None = None) -> Target:
+    def open(self, source: Path, file: File, model: str | None = None) -> Target:
         """Find a source's pages and its name. With `model`, other models' pages are discarded."""
-        file = File.at(source, self._settings)
         self._adopt_first_format(file, self._names[source])
         if model and any(page.model != model for page in self._saved.read(file.sha256).values()):
             self._saved.forget(file.sha256)

@@ -2,17 +2,22 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 from processing.errors import RequestError
 from processing.files import kind_of
+from processing.other_kinds import other_kind
 
 from ..contract.request import Upload
-from ..contract.settings import Settings
+from ..contract.settings import MB, Settings
+from .containers import MOST_BYTES, Contents, is_container, is_visible, unpack
 
-_LITTER = ("thumbs.db", "desktop.ini", "__macosx")
+_unpacking = Lock()
 
 
 class Unreadable(RequestError):
@@ -27,35 +32,88 @@ class Unreadable(RequestError):
 
 def read_upload(path: Path, settings: Settings, name: str = "file") -> Upload:
     """`name` is what errors call it."""
-    try:
-        if path.is_dir():  # `files_under` lists one only if it could not look inside
-            raise Unreadable("The folder could not be opened. Check its permissions.")
-        if path.stat().st_size > settings.max_body_bytes:
-            message = f"The file is over {settings.max_body_mb:g} MB."
-            raise RequestError("too_large", message, "file")
-        data = path.read_bytes()
-    except OSError as error:
-        raise Unreadable(f"The file could not be read: {error.strerror}.") from None
+    return _upload(_read(path, settings.max_body_bytes), name)
+
+
+def _upload(data: bytes, name: str) -> Upload:
     return Upload(data, name, is_video=kind_of(data) == "video")
 
 
+def _read(path: Path, most_bytes: int) -> bytes:
+    try:
+        if path.is_dir():  # `files_under` lists one only if it could not look inside
+            raise Unreadable("The folder could not be opened. Check its permissions.")
+        _check_size(path.stat().st_size, most_bytes)
+        return path.read_bytes()
+    except OSError as error:
+        raise Unreadable(f"The file could not be read: {error.strerror}.") from None
+
+
+def _check_size(size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        raise RequestError("too_large", f"The file is over {most_bytes / MB:g} MB.", "file")
+
+
 class File(NamedTuple):
-    """A file on disk, as it was when the run began."""
+    """A file as it was when the run began. It lies on disk, or in a container that does."""
 
     path: Path
     sha256: str
     size: int
+    other_kind: str | None  # what it is, if it is no PDF or picture
+    member: str | None = None  # its name in the container at `path`
 
     @classmethod
-    def at(cls, path: Path, settings: Settings) -> "File":
-        data = read_upload(path, settings).data
-        return cls(path, hashlib.sha256(data).hexdigest(), len(data))
+    def holding(cls, data: bytes, path: Path, member: str | None = None) -> "File":
+        kind = (
+            None if kind_of(data) == "image" else other_kind(data) or "neither a PDF nor a picture"
+        )
+        return cls(path, hashlib.sha256(data).hexdigest(), len(data), kind, member)
 
     def read(self, settings: Settings, name: str = "file") -> Upload:
-        upload = read_upload(self.path, settings, name)
-        if hashlib.sha256(upload.data).hexdigest() != self.sha256:
+        if self.member is None:
+            data: object = _read(self.path, settings.max_body_bytes)
+        else:
+            data = _member(self.path, self.member)
+        if not isinstance(data, bytes) or hashlib.sha256(data).hexdigest() != self.sha256:
             raise Unreadable("The file changed during the run. Run the command again.")
-        return upload
+        return _upload(data, name)
+
+
+def _member(path: Path, name: str) -> bytes | RequestError | None:
+    with _unpacking, suppress(OSError):
+        stat = path.stat()
+        return _unpacked(path.absolute(), (stat.st_ino, stat.st_ctime_ns, stat.st_size)).get(name)
+    return None
+
+
+@lru_cache(maxsize=2)  # a container's files are read in turn
+def _unpacked(path: Path, version: object) -> Contents:
+    return unpack(_read(path, MOST_BYTES))
+
+
+Found = dict[str, File | RequestError]  # by name
+
+
+def survey(paths: Mapping[str, Path], settings: Settings) -> Found:
+    """Each file's digest, or why it cannot be read. A container gives way to the files in it."""
+    found: Found = {}
+    for name, path in paths.items():
+        try:
+            data = _read(path, max(MOST_BYTES, settings.max_body_bytes))
+            contents = unpack(data) if is_container(data) else {"": data}
+        except RequestError as error:
+            contents = {"": error}
+        for member, content in contents.items():
+            own = f"{name}/{member}" if member else name
+            try:
+                if isinstance(content, RequestError):
+                    raise content
+                _check_size(len(content), settings.max_body_bytes)
+                found[own] = File.holding(content, path, member or None)
+            except RequestError as error:
+                found[own] = error.with_traceback(None)
+    return found
 
 
 def files_under(folder: Path, skipped: Iterable[Path]) -> tuple[dict[str, Path], list[str]]:
@@ -67,15 +125,11 @@ def files_under(folder: Path, skipped: Iterable[Path]) -> tuple[dict[str, Path],
     own = {os.path.realpath(path) for path in skipped}
     paths, linked = list[Path](), list[Path]()
     for parent, folders, names in os.walk(folder, onerror=lambda e: paths.append(Path(e.filename))):
-        folders[:] = filter(_is_visible, folders)
+        folders[:] = filter(is_visible, folders)
         linked += [Path(parent, name) for name in folders if os.path.islink(Path(parent, name))]
-        for path in (Path(parent, name) for name in filter(_is_visible, names)):
+        for path in (Path(parent, name) for name in filter(is_visible, names)):
             is_device = os.path.exists(path) and not os.path.isfile(path)
             if not is_device and os.path.realpath(path) not in own:
                 paths.append(path)
     found = {path.relative_to(folder).as_posix(): path for path in sorted(paths)}
     return found, [path.relative_to(folder).as_posix() for path in sorted(linked)]
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name.lower() not in _LITTER

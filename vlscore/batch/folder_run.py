@@ -14,7 +14,7 @@ from ..client.viewer import Viewer
 from ..contract.reply import Reply
 from ..wire.scoring import ScoringRequest
 from .driver import Document, Driver
-from .files import File
+from .files import File, Found
 from .journal import Journal
 from .request import request_id
 from .results import Row, rows_of
@@ -43,14 +43,13 @@ class FolderRun(AbstractContextManager["FolderRun"]):
         request: ScoringRequest,
         client: Client,
         folder: Path,
-        paths: Mapping[str, Path],
+        found: Found,
         out: Path,
     ) -> None:
         self._settings, self._out = client.settings, out
         self._request_id = request_id(request, client.origin())
         self._folder = Path(os.path.relpath(folder.resolve(), out.resolve().parent)).as_posix()
-        self._files: dict[str, File] = {}
-        self.unreadable: dict[str, RequestError] = {}
+        self._found = found
         self.counts = Counter[str]()  # of "rows", "errors" and each of `TROUBLES`
         self._saved = SavedPages(out.with_name(f".{out.name}.pages"), self._request_id)
         self._driver = Driver(client, request, self._saved)
@@ -58,7 +57,7 @@ class FolderRun(AbstractContextManager["FolderRun"]):
         with ExitStack() as self._open:
             self._journal = self._open.enter_context(Journal(out))
             self._viewer = self._open.enter_context(Viewer(client.settings))
-            self._resume(paths)
+            self._resume()
             self._open = self._open.pop_all()
 
     def __exit__(self, *_: object) -> None:
@@ -72,15 +71,15 @@ class FolderRun(AbstractContextManager["FolderRun"]):
 
         The other files among `names`, such as those that do not open, get their rows at once.
         """
-        by_content: dict[str, list[str]] = {}
+        by_content: dict[str, tuple[File, list[str]]] = {}
         for name in (name for name in names if name not in self.resumed.rows):
-            if error := self.unreadable.get(name):
-                self._add(Row(name, Reply.of_error(error), self._request_id, None, self._folder))
+            if isinstance(file := self._found[name], File):
+                by_content.setdefault(file.sha256, (file, []))[1].append(name)
             else:
-                by_content.setdefault(self._files[name].sha256, []).append(name)
+                self._add(Row(name, Reply.of_error(file), self._request_id, None, self._folder))
         waiting = {}
-        for own in by_content.values():
-            document = Document.of_file(self._files[own[0]], self._settings)
+        for file, own in by_content.values():
+            document = Document.of_file(file, self._settings)
             self._driver.prepare(document, self._viewer)
             if document.is_done:
                 self._store(document, own)
@@ -112,21 +111,15 @@ class FolderRun(AbstractContextManager["FolderRun"]):
         troubles = [name for name, has in TROUBLES.items() if any(map(has, answers))]
         self.counts.update(["rows", *(["errors"] if reply.error else troubles)])
 
-    def _resume(self, paths: Mapping[str, Path]) -> None:
+    def _resume(self) -> None:
         stored = rows_of(self._journal.stored, self._out)
         if any(row.request_id != self._request_id for row in stored):
             raise self._refusal("Its rows came from another request, model, precision or endpoint")
-        for name, path in paths.items():
-            try:
-                self._files[name] = File.at(path, self._settings)
-            except RequestError as error:
-                self.unreadable[name] = error
         for other in {row.folder for row in stored if row.folder} - {self._folder}:
             there = Path(os.path.normpath(self._out.resolve().parent / other))
-            if there.exists() or not is_moved(stored, self._files):
+            if there.exists() or not is_moved(stored, self._found):
                 raise self._refusal(f"Its rows are those of another folder, {str(there)!r}")
-        hidden = [name for name, error in self.unreadable.items() if error.code != "too_large"]
-        self.resumed = resume(stored, self._files, hidden, self._is_unchanged)
+        self.resumed = resume(stored, self._found, self._is_unchanged)
         rows = [replace(row, folder=self._folder) for row in self.resumed.rows.values()]
         for row in rows:
             self._driver.expect_model(row.reply.model)

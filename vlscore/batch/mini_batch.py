@@ -9,7 +9,7 @@ from ..client.viewer import Viewer
 from ..contract.reply import Reply
 from ..wire.scoring import ScoringRequest
 from .driver import Document, Driver
-from .files import File
+from .files import File, read_upload
 from .request import request_id
 from .results import Row
 
@@ -21,7 +21,7 @@ def answer_files(request: ScoringRequest, client: Client, paths: list[str]) -> l
     with Viewer(client.settings) as viewer:
         for path in paths:
             try:
-                file = File.at(Path(path), client.settings)
+                file = File.holding(read_upload(Path(path), client.settings).data, Path(path))
             except RequestError as error:
                 rows[path] = Row(path, Reply.of_error(error), identity)
                 continue

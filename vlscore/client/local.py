@@ -3,10 +3,10 @@
 import math
 import time
 from collections.abc import Generator
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
-from threading import Event, Semaphore
+from threading import Event
 from typing import Any, Self
 
 from processing.errors import RequestError, StartupError
@@ -22,8 +22,6 @@ from ..wire.scoring_reply import scoring_reply
 from .base import Client, Stopped
 
 _WIDTH = 8
-# As many as there are resting workers. More would each start a process, for milliseconds of work.
-_TEXT_READERS = 2
 _SHAPING = ("max_image_tokens", "max_new_tokens", "precision", "processor_kwargs", "revision")
 
 
@@ -36,7 +34,6 @@ def shaping(settings: Settings) -> dict[str, Any]:
 class Local(Client):
     def __init__(self, settings: Settings, width: int | None = None) -> None:
         super().__init__(settings, min(width or _WIDTH, settings.max_requests))
-        self._reading_text = Semaphore(_TEXT_READERS)
 
     def __enter__(self) -> Self:
         self._service = Service(self.settings)
@@ -71,8 +68,7 @@ class Local(Client):
         while True:
             try:
                 with service.admission.enter() as ticket:
-                    with self._reading_text if request.text_layer else nullcontext():
-                        call = service.start(internal, ticket)
+                    call = service.start(internal, ticket)
                     yield from call.deltas()
                     reply = scoring_reply(call.outcome(), service.name, internal.named)
                 break

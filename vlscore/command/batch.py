@@ -7,12 +7,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from processing.errors import StartupError, quoted
+from processing.errors import RequestError, StartupError, quoted
 
-from ..batch.files import files_under
+from ..batch.files import Found, files_under, survey
 from ..batch.folder_run import TROUBLES, FolderRun, outdated_path
 from ..batch.request import read_request
 from ..batch.results import Row, read_results
+from ..batch.resume import Resumed
 from ..client.base import Client
 from ..evaluation.columns import schema_for
 from ..evaluation.file_names import match_files
@@ -27,8 +28,8 @@ def run(
     folder: Path, request_file: Path | None, out: Path, flags: dict[str, Any], client: Client
 ) -> None:
     request = read_request(request_file, client.settings, **flags)
-    paths = files_in(folder, request_file, out, outdated_path(out))
-    counts = _answer(request, client, folder, paths, paths, out)
+    found = survey(files_in(folder, request_file, out, outdated_path(out)), client.settings)
+    counts = _answer(request, client, folder, found, found, out)
     others = [f"{counts[name]} with {name}" for name in TROUBLES if counts[name]]
     print(
         f"{out} has {counts['rows']} rows, of which {counts['errors']} are errors."
@@ -48,12 +49,13 @@ def run_for_truth(
     schema = None if request_file or flags.get("preset") else schema_for(truth)
     request = read_request(request_file, client.settings, schema=schema, **flags)
     paths = files_in(folder, request_file, out, out and outdated_path(out))
-    if not (named := match_files(truth, paths).values()):
+    found = survey(paths, client.settings)
+    if not (named := match_files(truth, found).values()):
         first = quoted(next(iter(truth)))
         raise StartupError(f"{folder} holds none of the truth's files, such as {first}.")
     with TemporaryDirectory() as scratch:
         out = out or Path(scratch, "results.jsonl")
-        _answer(request, client, folder, paths, named, out)
+        _answer(request, client, folder, found, named, out)
         return [row for row in read_results(out) if not row.gone], request.locale
 
 
@@ -69,12 +71,15 @@ def _answer(
     request: ScoringRequest,
     client: Client,
     folder: Path,
-    paths: dict[str, Path],
+    found: Found,
     wanted: Collection[str],
     out: Path,
 ) -> Counter[str]:
-    with FolderRun(request, client, folder, paths, out) as folder_run:
-        _report_changes(folder_run, out)
+    with FolderRun(request, client, folder, found, out) as folder_run:
+        for name in wanted:
+            if isinstance(error := found[name], RequestError):
+                _warn(f"{name!r}: {error.message}")
+        _report_changes(folder_run.resumed, out)
         if waiting := folder_run.waiting(wanted):
             pages = sum(len(document.missing) for document in waiting)
             unit, total = ("Pages", pages) if pages else ("Files", len(wanted))
@@ -84,10 +89,7 @@ def _answer(
     return folder_run.counts
 
 
-def _report_changes(folder_run: FolderRun, out: Path) -> None:
-    resumed = folder_run.resumed
-    for name, error in folder_run.unreadable.items():
-        _warn(f"{name!r}: {error.message}")
+def _report_changes(resumed: Resumed, out: Path) -> None:
     if changed := [repr(row.file) for row in resumed.outdated]:
         _warn(f"Changed, so their old rows moved to {outdated_path(out)}: {_some(changed)}.")
     if renamed := [f"{old!r} to {new!r}" for old, new in resumed.renamed.items()]:

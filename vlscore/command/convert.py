@@ -5,26 +5,32 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
+from mimetypes import guess_type
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from processing.errors import RequestError, StartupError
-from processing.files import kind_of
 from processing.pages import Pages
 
 from ..batch.conversion import Conversion, Target, output_names
 from ..batch.driver import Document, ModelChanged, is_finished
+from ..batch.files import File, survey
 from ..batch.request import read_request
 from ..client.base import Client
 from ..contract.reply import Reply
 from ..contract.review import remarks
+from ..contract.settings import Settings
 from ..wire.scoring import ScoringRequest
 from .batch import files_in
 from .progress import progress
 
 _SUFFIXES = {"markdown": ".md", "text": ".txt"}
-_SIGNATURE_BYTES = 4096
 _DOCUMENTS = (".pdf", ".png", ".jpg", ".jpeg", ".tif", ".tiff")  # one so named is never passed over
+
+
+class _Source(NamedTuple):
+    name: Path  # from the folder that was given
+    file: File | RequestError
 
 
 def run(
@@ -33,36 +39,38 @@ def run(
     """Whether every page of every document was converted."""
     request = read_request(request_file, client.settings, **flags)
     suffix = _SUFFIXES[flags["convert"]]
-    names = output_names(_documents(sources, request_file, suffix), suffix)
+    documents = _documents(sources, request_file, suffix, client.settings)
     with ExitStack() as entered:
         enter_client = cache(lambda: entered.enter_context(client))
         try:
-            complete = _convert(request, client, out, names, enter_client)
+            complete = _convert(request, client, out, documents, enter_client)
         except ModelChanged as change:
             _say("warning", out, f"{change.cause} The older pages are converted again.")
-            complete = _convert(request, client, out, names, enter_client, change.now)
-    print(f"{complete} of {len(names)} documents are complete in {out}.")
-    return complete == len(names)
+            complete = _convert(request, client, out, documents, enter_client, change.now)
+    print(f"{complete} of {len(documents)} documents are complete in {out}.")
+    return complete == len(documents)
 
 
 def _convert(
     request: ScoringRequest,
     client: Client,
     out: Path,
-    names: dict[Path, Path],
+    documents: dict[Path, _Source],
     enter_client: Callable[[], object],
     model: str | None = None,
 ) -> int:
     """How many documents are complete. The model is loaded only if a page needs it."""
+    usual = {source: each.name for source, each in documents.items()}
+    names = output_names(usual, _SUFFIXES[request.convert or "markdown"])
     with Conversion(request, client, out, names) as conversion:
         targets = defaultdict[Document, list[Target]](list)
-        for source in names:
-            if target := _open(conversion, source, model):
+        for source, (_, file) in documents.items():
+            if target := _open(conversion, source, file, model):
                 targets[target.document].append(target)
 
         def finish(document: Document) -> int:
             reply = conversion.driver.collect(document)
-            return sum(_finish(conversion, t, reply, len(names) > 1) for t in targets[document])
+            return sum(_finish(conversion, t, reply, len(documents) > 1) for t in targets[document])
 
         complete = sum(finish(document) for document in targets if document.is_done)
         if missing := sum(len(document.missing) for document in targets):
@@ -79,36 +87,46 @@ def _say(kind: str, file: Path, message: str) -> None:
     print(f"{kind}: {str(file)!r}: {message}", file=sys.stderr)
 
 
-def _documents(sources: list[Path], request_file: Path | None, suffix: str) -> dict[Path, Path]:
-    """Each once, with its name from the folder that was given."""
-    found: dict[Path, tuple[Path, Path]] = {}
+def _documents(
+    sources: list[Path], request_file: Path | None, suffix: str, settings: Settings
+) -> dict[Path, _Source]:
+    """Each document once, by its path. That of a file in a container leads through it."""
+    found: dict[Path, tuple[Path, _Source]] = {}
     for source in sources:
-        for name, path in (
-            files_in(source, request_file) if source.is_dir() else {source.name: source}
-        ).items():
-            if path == source or _is_document(path):
-                found.setdefault(path.parent.resolve() / path.name, (path, Path(name)))
-            elif path.suffix != suffix:
-                _say("warning", path, "It is neither a PDF nor a picture, and was passed over.")
+        folder = source if source.is_dir() else source.parent
+        paths = files_in(source, request_file) if source.is_dir() else {source.name: source}
+        for name, file in survey(paths, settings).items():
+            if (path := folder / name) == source or not (
+                kind := _other_than_a_document(name, file)
+            ):
+                found.setdefault(
+                    path.parent.resolve() / path.name, (path, _Source(Path(name), file))
+                )
+            elif suffix not in path.suffixes:  # our own output may lie among the documents
+                _say("warning", path, f"It is {kind}, and was passed over.")
     if not found:
         raise StartupError(f"There is no PDF or picture in {', '.join(map(str, sources))}.")
     return dict(found.values())
 
 
-def _is_document(path: Path) -> bool:
-    if path.suffix.lower() in _DOCUMENTS:
-        return True
-    try:
-        with path.open("rb") as file:
-            return kind_of(file.read(_SIGNATURE_BYTES)) == "image"
-    except OSError:
-        return True  # so that it gets its error
+def _other_than_a_document(name: str, file: File | RequestError) -> str | None:
+    """What the file is, if it is to be passed over. One that cannot be read gets its error."""
+    if Path(name).suffix.lower() in _DOCUMENTS:
+        return None
+    if isinstance(file, RequestError):
+        is_a_clip = file.code == "too_large" and (guess_type(name)[0] or "").startswith("video")
+        return "a clip" if is_a_clip else None
+    return file.other_kind
 
 
-def _open(conversion: Conversion, source: Path, model: str | None) -> Target | None:
+def _open(
+    conversion: Conversion, source: Path, file: File | RequestError, model: str | None
+) -> Target | None:
     """None, once the cause has been printed, for a source that cannot be converted."""
     try:
-        target = conversion.open(source, model)
+        if isinstance(file, RequestError):
+            raise file
+        target = conversion.open(source, file, model)
         if target.document.missing and not conversion.may_write(target.name):
             cause = "It was edited, or is not this command's. Move it away, or give another --out."
             _say("error", conversion.out / target.name, cause)
