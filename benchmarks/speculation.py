@@ -29,7 +29,7 @@ Results = dict[str, Any]
 
 @contextmanager
 def undrafted(scorer: Scorer) -> Iterator[None]:
-    """As with VLSCORE_SPECULATION=false, but on the same weights and prefix cache."""
+    """As with VLSCORE_SPECULATION=false, but on the same weights and cached pictures."""
     with mock.patch.object(scorer.engine, "_tokenizer", None):
         yield
 

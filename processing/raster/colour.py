@@ -1,4 +1,4 @@
-"""Any Pillow mode to the RGB that a person sees."""
+"""Converts any Pillow mode to the RGB that a person sees."""
 
 import io
 
@@ -16,7 +16,7 @@ _WIDEST_STROKE = 0.08  # of the longer side
 
 
 def as_seen(image: Image.Image) -> Image.Image:
-    """sRGB at eight bits, with transparency on white unless that would hide what is drawn."""
+    """The picture as 8-bit sRGB, with transparency on white unless that would hide the print."""
     profile, coding = image.info.get("icc_profile"), image.info.get("nclx_profile")
     if image.mode.startswith(("I", "F")):
         image = _eight_bits(image)
@@ -34,7 +34,7 @@ def as_seen(image: Image.Image) -> Image.Image:
 
 
 def _ground(image: Image.Image, alpha: Image.Image) -> str:
-    """White print is meant for a dark page. A white card with print on it is not."""
+    """The background colour: dark for white print, but not for a white card with print on it."""
     size = Size(*image.size).scaled(min(1, _JUDGED_AT / max(image.size)))
     colours = np.asarray(image.resize(size, Image.Resampling.NEAREST))
     opacity = np.asarray(alpha.resize(size, Image.Resampling.NEAREST))
@@ -52,7 +52,7 @@ def _ground(image: Image.Image, alpha: Image.Image) -> str:
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow would clip deep greys to white."""
+    """Scale deep greys down to 8 bits, since Pillow would clip them to white."""
     stored, tags = np.asarray(image), getattr(image, "tag_v2", {})
     levels = np.nan_to_num(stored.astype(np.float32), copy=False, posinf=0, neginf=0)
     black, white = min(0.0, float(levels.min())), float(levels.max())

@@ -1,4 +1,4 @@
-"""HDR to sRGB, with the reference white of ITU-R BT.2408 shown as white."""
+"""Converts HDR to sRGB, with the reference white of ITU-R BT.2408 shown as white."""
 
 from functools import cache
 
@@ -21,13 +21,13 @@ _STEPS = 52
 
 
 def to_sdr(image: Image.Image, transfer: int, primaries: int) -> Image.Image:
-    """RGB that is not HDR is left as it is."""
+    """Tone-map an HDR picture. Any other is returned as it is."""
     return image.filter(_table(transfer, primaries)) if transfer in (_PQ, _HLG) else image
 
 
 @cache
 def _table(transfer: int, primaries: int) -> ImageFilter.Color3DLUT:
-    """FFmpeg's scaler can do this too, but takes 8 s to build its table."""
+    """The tone-mapping lookup table. FFmpeg's scaler takes 8 s to build its own."""
     signal = np.indices((_STEPS,) * 3).reshape(3, -1)[::-1].T / (_STEPS - 1)
     light = _pq_light(signal) if transfer == _PQ else _hlg_light(signal)
     if primaries != _BT709:

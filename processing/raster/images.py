@@ -1,4 +1,4 @@
-"""Picture files, told apart by their content."""
+"""Opens picture files, whose format is told by their content."""
 
 import io
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ PngImagePlugin.MAX_TEXT_CHUNK = 2**24  # it also limits colour profiles, and a p
 
 
 def is_image(data: bytes) -> bool:
-    """By Pillow's own tests of a signature, which parse nothing."""
+    """Whether it has a picture's signature, by Pillow's own tests, which parse nothing."""
     tests = (Image.OPEN[name][1] for name in FORMATS)
     return any(accepts(data[:16]) for accepts in tests if accepts)
 
@@ -98,7 +98,7 @@ def open_image(
 
 
 def count_frames(data: bytes, param: str) -> int:
-    """Those that are pages."""
+    """How many of the file's frames are pages."""
     with _opened(data, param) as image:
         return len(_tiff_pages(image, param)) if image.format == "TIFF" else 1
 
@@ -138,7 +138,7 @@ def _orientation(image: Image.Image, data: bytes) -> int:
 
 
 def _true_proportions(image: Image.Image, size: Size) -> Size:
-    """A fax's pixels are twice as tall as they are wide."""
+    """The size with square pixels. A fax's are twice as tall as they are wide."""
     across, down = map(float, image.info.get("dpi", (0, 0))) if image.format == "TIFF" else (0, 0)
     if not (across > 1 and down > 1 and 1.02 < max(across, down) / min(across, down) < 5):
         return size

@@ -1,4 +1,4 @@
-"""Whole pictures that viewers show, and that Pillow alone would call damaged."""
+"""Repairs for flawed pictures that viewers show, but that Pillow alone would refuse."""
 
 import io
 import struct
@@ -30,7 +30,7 @@ def openable(data: bytes) -> bytes:
 
 
 def _without_needless_chunks(png: bytes) -> bytes:
-    """Text, which may be of any length, and ancillary chunks with a wrong checksum."""
+    """A PNG without its text, which may be huge, or ancillary chunks with a wrong checksum."""
     view, kept, start, at = memoryview(png), [], 0, len(_PNG)
     while at + 12 <= len(png):
         length, kind = struct.unpack_from(">I4s", png, at)
@@ -48,7 +48,7 @@ def _without_needless_chunks(png: bytes) -> bytes:
 
 
 def _may_orient(text: memoryview) -> bool:
-    """Metadata that may hold an orientation, unless it inflates to more than is plausible."""
+    """Whether a chunk may hold an orientation, and inflates to no more than is plausible."""
     if len(text) > _MOST_TEXT or not (chunk := bytes(text)).startswith(_ORIENTING_TEXT):
         return False
     try:
@@ -59,7 +59,7 @@ def _may_orient(text: memoryview) -> bool:
 
 
 def load_jpeg(data: bytes, wanted: Size) -> Image.Image:
-    """One that lacks its end marker is whole if what follows its last byte changes no pixel."""
+    """Decode a JPEG. With no end marker, it is whole if what might follow changes no pixel."""
 
     def load(file: bytes) -> Image.Image:
         image = Image.open(io.BytesIO(file), formats=["JPEG"])

@@ -42,7 +42,7 @@ class BlobUrl(NamedTuple):
 
 
 def listed_prefixes(listed: object) -> tuple[str, ...]:
-    """How the URLs of each listed account, host or container begin. Each ends with a slash."""
+    """The URL prefix of each listed account, host or container. Each ends with a slash."""
     prefixes = []
     for entry in re.findall(r"""[^\s,;"'\[\]()]+""", str(listed)):  # a list serves too
         if _ACCOUNT.fullmatch(entry):

@@ -1,4 +1,4 @@
-"""What is wrong with a deployment.yml that Azure's loader accepts, and that fails only later."""
+"""Finds the faults in a deployment.yml that Azure's loader accepts, and that fail only later."""
 
 import re
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ _LONGEST_TIMEOUT_MS = 180_000
 
 
 class _OwnSettings(Settings):
-    """As on Azure, where this shell's variables are absent."""
+    """Settings that ignore this shell's variables, which are absent on Azure."""
 
     @classmethod
     def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
@@ -44,7 +44,7 @@ def read_deployment(path: Path) -> "Deployment":
 
 
 class Deployment(ABC):
-    """What both kinds of endpoint share."""
+    """A deployment's YAML, with the checks that online and batch endpoints share."""
 
     size_key: ClassVar[str]
     sizes: ClassVar[dict[str, instances.Instance]]
@@ -70,7 +70,7 @@ class Deployment(ABC):
 
     @property
     def model_folder(self) -> Path | None:
-        """None for a model that is already registered."""
+        """The folder to upload, or None for a model that is already registered."""
         path = str(self.get("model.path", ""))
         return self.folder / path if path and not re.match(r"\w\w+:", path) else None
 
@@ -87,7 +87,7 @@ class Deployment(ABC):
 
     @abstractmethod
     def too_slow(self, settings: Settings, start: float, request: float) -> Iterator[str]:
-        """Problems, given the seconds that start-up and a full request take."""
+        """Each limit that is too tight, given the seconds that start-up and a request take."""
 
     @abstractmethod
     def _own_problems(self) -> Iterator[str]: ...
@@ -220,12 +220,12 @@ class BatchDeployment(Deployment):
     packages = ("azureml-core", "azureml-dataset-runtime", "pandas")
 
     def get(self, path: str, default: Any = None) -> Any:
-        """Azure's older schema has at the top what the newer one has under `settings`."""
+        """A batch setting. The newer schema has it under `settings`, and the older at the top."""
         return super().get(f"settings.{path}", super().get(path, default))
 
     @property
     def size(self) -> Any:
-        """Known if the compute.yml beside it describes its cluster."""
+        """The cluster's VM size, if the compute.yml beside this file gives it."""
         path = self.folder / "compute.yml"
         cluster = _mapping(path) if path.is_file() else {}
         is_ours = self.get("compute") == f"azureml:{cluster.get('name')}"

@@ -1,4 +1,4 @@
-"""Azure's CPU sizes."""
+"""Azure's VM sizes for CPU work, and what is known of each."""
 
 from typing import NamedTuple
 

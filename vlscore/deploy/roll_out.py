@@ -85,7 +85,7 @@ def _roll_out(endpoint: str, name: str) -> None:
 
 
 def _show(kind: str, *words: str) -> str | None:
-    """None if it is absent. Any other fault comes again, in az's words, from `create`."""
+    """What `az ... show` says, or None if it fails. `create` will then report any real fault."""
     done = subprocess.run(["az", "ml", kind, "show", *words], capture_output=True, text=True)
     return None if done.returncode else done.stdout
 

@@ -1,1 +1,1 @@
-"""Tensors and time: loading, the scheduler, decoders, caches, sampling and grammars."""
+"""The inference engine: loading, the scheduler, decoders, caches, sampling and grammars."""

@@ -19,7 +19,7 @@ _USUAL_SPREAD = 1.25  # of a rate over its best, on a machine that is not busy w
 
 
 class Stopwatch:
-    """Wall time, unless the process was suspended meanwhile, which says nothing of its speed."""
+    """Measures wall time or, if the process was suspended meanwhile, CPU time."""
 
     def __init__(self) -> None:
         self._wall, self._cpu = time.monotonic(), time.thread_time()
@@ -90,7 +90,7 @@ class CostModel:
         self.encoder.record(self._encoder_work(layout), seconds)
 
     def record_prefill(self, inputs: Sequence[ForwardInput], seconds: float) -> None:
-        """After the forward pass, when each KV cache has grown by its input."""
+        """Note a forward pass's time. Each KV cache must already have grown by its input."""
         runs = [
             Run(i.kv_cache.length - len(i.ids), i.kv_cache.length, i.num_logits) for i in inputs
         ]

@@ -44,7 +44,7 @@ def memory_in_use() -> int:
 
 
 def use_threads(count: int) -> None:
-    """Both counts belong to the calling thread."""
+    """Set torch's and the kernels' thread counts, which belong to the calling thread."""
     torch.get_num_threads()  # torch would otherwise set this thread's count later, to the newest
     torch.set_num_threads(count)
     target.use_threads(count)

@@ -25,7 +25,7 @@ class _Continuation:
 
 
 class LabelScoring:
-    """Each continuation runs on a fork of the prompt's KV cache."""
+    """Scores labels, each on a fork of the prompt's KV cache."""
 
     def __init__(self, inference: Score, kv_cache: KVCache, logits: Floats, batches: bool) -> None:
         self.inference, self.kv_cache, self._batches = inference, kv_cache, batches

@@ -96,7 +96,7 @@ def _token(piece: bytes, logprob: float) -> dict[str, Any]:
 
 
 def _reasoning(text: str) -> dict[str, str]:
-    """Clients know it by either name."""
+    """The reasoning, under both of the names that clients know."""
     return {"reasoning": text, "reasoning_content": text} if text else {}
 
 
@@ -105,7 +105,7 @@ def _tool_call(call: ToolCall) -> dict[str, Any]:
 
 
 def _finish(answer: Answer) -> dict[str, str]:
-    """On any reason that it does not know, LangChain repairs cut-off JSON into wrong values."""
+    """The finish reason, as one of OpenAI's: on any other, LangChain repairs cut-off JSON."""
     detail = answer.finish_reason
     if detail == "stop" and any(notice.code == "no_data" for notice in answer.notices):
         detail = "no_data"

@@ -58,7 +58,7 @@ class _Link(NamedTuple):
 
 
 class Drafter:
-    """It sees one request's text and no other. Whatever it drafts, the answer is the same."""
+    """Proposes one answer's next tokens, from its own request's text and no other."""
 
     def __init__(self, tokenizer: Tokenizer, prompt: Prompt, document: str, matcher: Any) -> None:
         tokens = TokenLookup(tokenizer)

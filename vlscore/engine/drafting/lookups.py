@@ -61,7 +61,7 @@ class TokenLookup(NamedTuple):
 
 
 def folded(text: str) -> bytes:
-    """As a `TextLookup` takes it: with one space for any white space."""
+    """The text as a `TextLookup` takes it, with one space for any white space."""
     return " ".join(text.split()).encode(errors="ignore")
 
 

@@ -88,7 +88,7 @@ class Adapter:
         return name in self._parts or name in self.replacements
 
     def merge(self, name: str, weights: torch.Tensor, rows: slice | None) -> torch.Tensor:
-        """`weights` are those rows of the base's tensor."""
+        """Apply the adapter to `weights`, which are the given rows of the base's tensor."""
         if not (parts := self._parts.get(name)):
             return weights
         down, up = parts["A"].read().flatten(1), parts["B"].read().flatten(1)

@@ -16,13 +16,13 @@ class Recipe(NamedTuple):
     sensitive: Format  # the projector, the embedding, the head, and what `decoder_format` picks
 
     def decoder_format(self, is_qkv: bool, layer: int, depth: int) -> Format:
-        """Early keys and values, and the last layer, cause the most drift for their size."""
+        """A matrix's format. Early keys and values, and the last layer, need the most bits."""
         is_sensitive = (is_qkv and layer < depth // 2) or layer == depth - 1
         return self.sensitive if is_sensitive else self.decoder
 
 
 def _by_precision(int8: Recipe, int4: Format) -> dict[str, Recipe | None]:
-    """From the fastest to the most exact. None leaves transformers' modules as they are."""
+    """The recipes, fastest first. None leaves transformers' modules as they are."""
     return {"int4": int8._replace(decoder=int4), "int8": int8, "w8a16": _W8A16, "float32": None}
 
 

@@ -35,7 +35,7 @@ def can_fuse(spec: DecoderSpec) -> bool:
 
 
 def _layer(spec: DecoderSpec, number: int, weights: Weights, recipe: Recipe) -> list[Matrix | Norm]:
-    """In the order of the kernel's columns."""
+    """One layer's weights, in the order of the kernel's columns."""
     names, path = spec.names, f"{spec.layers_path}.{number}"
 
     def norm(name: str) -> Norm:
@@ -80,7 +80,7 @@ class FusedDecoder:
 
     @cached_property
     def _weights(self) -> kernel.DecoderWeights:
-        """Not before the first pass, since another process is still compiling the formats."""
+        """The kernel's weights, made at the first pass, once the formats are compiled."""
         return kernel.DecoderWeights(
             np.array([[part.address for part in layer] for layer in self._layers], np.int64),
             self._norm.address,
@@ -146,5 +146,5 @@ class FusedDecoder:
         )
 
     def _cos_sin(self, positions: NDArray[np.int64]) -> Floats:
-        """From the model's own rotary module, so that every kind of M-RoPE is exact."""
+        """RoPE's angles from the model's own module, so that every kind of M-RoPE is exact."""
         return pack_cos_sin(*self._rotary(torch.empty(0), position_ids(positions)))

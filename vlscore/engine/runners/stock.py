@@ -33,7 +33,7 @@ def _tensor_bytes(value: Any) -> int:
 
 @dataclass(eq=False)
 class StockKVCache:
-    """Recurrent state and sliding windows cannot be truncated, so this forks only whole."""
+    """Transformers' cache. It forks only whole, as a recurrent state cannot be truncated."""
 
     cache: Any
     length: int = 0

@@ -35,7 +35,7 @@ class EncoderSpec(NamedTuple):
 
 
 class _Coroutine(greenlet):
-    """Transformers' own loop calls the blocks, so only a stack of its own can suspend it."""
+    """The encoder on a stack of its own, so that transformers' loop can be suspended."""
 
 
 def yield_point(*_: Any) -> None:
