@@ -9,13 +9,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from unittest import mock
 
 import pytest
+from azureml_inference_server_http.server.config import AMLInferenceServerConfig
 from prometheus_client.parser import text_string_to_metric_families
 from pydantic import SecretStr
 
 from processing.errors import Notice, RequestError, StartupError
 from vlscore.contract.request import Answer, Outcome, Page, Paging, Timings
 from vlscore.server.request_log import Record
-from vlscore.server.telemetry import meter_provider
+from vlscore.server.telemetry import keep_answers_out_of_telemetry, meter_provider
 
 from ..support.pictures import b64, mosaic
 from ..support.server import ROOT, wait_for
@@ -124,6 +125,15 @@ def quiet_exporter():
     }
     with mock.patch.dict(os.environ, off | {"no_proxy": "127.0.0.1", CONNECTION: ""}):
         yield
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_the_server_logs_answers_only_if_it_is_asked_to(monkeypatch, asked):
+    monkeypatch.delenv(name := "APP_INSIGHTS_LOG_RESPONSE_ENABLED", raising=False)
+    if asked:
+        monkeypatch.setenv(name, "true")
+    keep_answers_out_of_telemetry(config := AMLInferenceServerConfig())
+    assert config.app_insights_log_response_enabled == asked
 
 
 def test_metrics_reach_application_insights(quiet_exporter):

@@ -20,7 +20,7 @@ from .exchange import Exchange
 from .http import json_response, respond
 from .metrics import observe
 from .middleware import guard, keep_requests_out_of_logs
-from .telemetry import meter_provider, scrape
+from .telemetry import keep_answers_out_of_telemetry, meter_provider, scrape
 
 _ROUTES = "azureml_inference_server_http.server.routes"
 _CONFIG = "azureml_inference_server_http.server.config"
@@ -39,6 +39,7 @@ class Endpoint:
         blueprint = getattr(sys.modules.get(_ROUTES), "main_blueprint", None)
         if blueprint is not None:  # before the model, so that a bad setting is found at once
             config = sys.modules[_CONFIG].config
+            keep_answers_out_of_telemetry(config)
             key = config.app_insights_key if config.app_insights_enabled else None
             set_meter_provider(meter_provider(key))
         self.service = Service(load_settings())

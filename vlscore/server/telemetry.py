@@ -6,6 +6,7 @@ The inference server sets up OpenTelemetry's traces and logs, and leaves its met
 import os
 import socket
 import threading
+from typing import Any
 
 from azure.monitor.opentelemetry.exporter import AzureMonitorMetricExporter
 from flask import Response
@@ -20,6 +21,12 @@ from processing.errors import StartupError
 
 _CONNECTION = "APPLICATIONINSIGHTS_CONNECTION_STRING"
 _scraping = threading.Lock()  # the reader would mix two scrapes' samples
+
+
+def keep_answers_out_of_telemetry(servers_config: Any) -> None:
+    """By default the server copies each answer to Application Insights. Make that opt-in."""
+    if "app_insights_log_response_enabled" not in servers_config.model_fields_set:
+        servers_config.app_insights_log_response_enabled = False
 
 
 def meter_provider(servers_key: SecretStr | None) -> MeterProvider:
