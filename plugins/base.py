@@ -80,6 +80,7 @@ class Source:
     folder: Path
     trust_remote_code: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)
+    adapter: Path | None = None
 
 
 class Plugin(ABC):
@@ -116,6 +117,8 @@ class Plugin(ABC):
     def __init__(self, source: Source) -> None:
         self.config = self.load_config(source)
         self.tokenizer, image_processor, self.chat_template = self.load_parts(source)
+        if source.adapter and (tuned := source.adapter / "chat_template.jinja").is_file():
+            self.chat_template = tuned.read_text("utf-8")  # the one that it was trained with
         # A private copy with the call-time options built in, so that the size rules see them too.
         own = call_options(
             image_processor, {**source.options, **source.options.get("images_kwargs", {})}

@@ -187,6 +187,16 @@ def test_a_lora_beside_the_base_gives_the_answer_of_pefts_merged_model(
     assert drift.mean_kl < untuned.mean_kl / 5
 
 
+def test_an_adapter_is_prompted_with_the_template_that_it_was_saved_with(tiny, copied, tmp_path):
+    base, (_, model, processor) = copied(), tiny()
+    fine_tune(model, tuned := tmp_path / "receipts")
+    (tuned / "chat_template.jinja").write_text(f"Read with care. {processor.chat_template}")
+    with Scorer(base, adapter=tuned) as scorer:
+        hello = {"role": "user", "content": [{"type": "text", "text": "Hello"}]}
+        rendered = scorer.service.text_processor.prompts.render([hello])
+    assert rendered.startswith("Read with care.<|im_start|>")
+
+
 def test_an_adapter_that_cannot_be_merged_never_leaves_the_base_serving(tiny, copied, tmp_path):
     def refused(message, folder=tmp_path, **settings):
         with pytest.raises(StartupError, match=message):

@@ -34,7 +34,9 @@ def _load(
 ) -> tuple[TextProcessor, Model, CostModel]:
     machine.use_threads(1)  # each reader of weights works on a slice of its own
     check_folder(files.folder)
-    source = Source(files.folder, settings.trust_remote_code, settings.processor_kwargs)
+    source = Source(
+        files.folder, settings.trust_remote_code, settings.processor_kwargs, files.adapter
+    )
     recipe = RECIPES[settings.precision]
     with compiling_aside(recipe or ()):
         plugin = load_plugin(source)
