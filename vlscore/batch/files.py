@@ -16,6 +16,7 @@ from processing.other_kinds import other_kind
 from ..contract.request import Upload
 from ..contract.settings import MB, Settings
 from .containers import MOST_BYTES, Contents, is_container, is_visible, unpack
+from .results import Row
 
 _unpacking = Lock()
 
@@ -114,6 +115,30 @@ def survey(paths: Mapping[str, Path], settings: Settings) -> Found:
             except RequestError as error:
                 found[own] = error.with_traceback(None)
     return found
+
+
+def locate(results: Path, row: Row, folder: Path | None = None) -> tuple[Path, str | None]:
+    """Where a row's file should lie on disk, and its name there if that is a container.
+
+    `folder` stands in for the row's own. A row with neither is looked for beside the results.
+    """
+    folder = folder or Path(os.path.normpath(results.resolve().parent / (row.folder or "")))
+    path = folder / row.file
+    for parent in path.parents:
+        if os.path.isfile(parent):
+            return parent, path.relative_to(parent).as_posix()
+    return path, None
+
+
+def read_row(results: Path, folder: Path | None, settings: Settings, row: Row) -> Upload:
+    """A row's file, if it is still the one that the row was read from."""
+    path, member = locate(results, row, folder)
+    if not os.path.exists(path):
+        raise Unreadable(f"There is no {path}. If the folder has moved, give --folder.")
+    data = _read(path, settings.max_body_bytes) if member is None else _member(path, member)
+    if not isinstance(data, bytes) or row.sha256 not in (None, hashlib.sha256(data).hexdigest()):
+        raise Unreadable("The file has changed since it was read. Run `vlscore batch` again.")
+    return _upload(data, path.name if member is None else member)
 
 
 def files_under(folder: Path, skipped: Iterable[Path]) -> tuple[dict[str, Path], list[str]]:

@@ -1,5 +1,6 @@
 """The results file: a journal with a row for each file of a folder. This is its one parser."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,11 @@ class Row:
         own = {"sha256": self.sha256, "folder": self.folder, "gone": self.gone}
         known = {name: value for name, value in own.items() if value}
         return entry(self.file, self.request_id, known | self.reply.as_json())
+
+    @property
+    def place_in_a_listing(self) -> str:
+        """A sort key that puts 2 before 10, as a file manager does."""
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), self.file.casefold())
 
     @property
     def origin(self) -> str:

@@ -99,6 +99,25 @@ class Error(Part):
     estimated_ms: int | None = None
 
 
+class Subdocument(Part):
+    """One of the several documents that a file holds, with a preset's answer about it alone."""
+
+    pages: list[int]
+    data: Any = None
+    confidence: dict[str, float] = {}
+    min_confidence: float | None = None
+    sources: dict[str, Source] = {}
+    checks: list[Check] = []
+    warnings: list[ReplyWarning] = []
+    finish_reason: str = "stop"
+    error: Error | None = None
+
+    def as_reply(self) -> "Reply":
+        fields = self.as_json()
+        del fields["pages"]
+        return Reply.model_validate(fields)
+
+
 class Reply(Part):
     """An answer or an `error`. A task's fields come only with that task."""
 
@@ -120,6 +139,7 @@ class Reply(Part):
     margins: list[str] = Field([], description="A page's running heads and feet, not in `result`.")
     answers: dict[str, "Reply"] = Field({}, description="With `questions`, in place of `result`.")
     pages: list["PageReply"] = Field([], description="In order, with no gap.")
+    documents: list[Subdocument] = Field([], description="If a preset's file holds several.")
     next_pages: str | None = Field(None, description="The `pages` that are still to be read.")
     model: str | None = None
     usage: Usage = Field(default_factory=Usage)
@@ -166,10 +186,15 @@ class Reply(Part):
         """Its answers. A request with no `questions` has one, with an empty name."""
         return self.answers or {"": self}
 
+    def parts(self) -> list[tuple[list[int], "Reply"]]:
+        """Its pages or its documents, each with its page numbers. Or else itself, with none."""
+        if self.documents:
+            return [(document.pages, document.as_reply()) for document in self.documents]
+        return [([page.page], page) for page in self.pages] or [([], self)]
+
     def each_answer(self) -> Iterator["Reply"]:
-        """Each page's answer to each question. A plain reply is its own only answer."""
-        parts: list[Reply] = [*self.pages] or [self]
-        for part in parts:
+        """Each part's answer to each question. A plain reply is its own only answer."""
+        for _, part in self.parts():
             yield from part.by_question().values()
 
 

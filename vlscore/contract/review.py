@@ -1,6 +1,6 @@
 """The one rule for what in an answer needs a person's review, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 from .pointers import leaves, pointer
@@ -46,8 +46,13 @@ def confidence_of(answer: Reply) -> dict[str, float]:
     return {"/result": max(shares)}
 
 
-def doubts(answer: Reply, review_below: float = REVIEW_BELOW) -> Iterator[Doubt]:
-    """The reasons to review one of `Reply.each_answer`: those of the whole, then of each value."""
+def doubts(
+    answer: Reply, review_below: float = REVIEW_BELOW, decided: Container[str] = ()
+) -> Iterator[Doubt]:
+    """The reasons to review one of `Reply.each_answer`: those of the whole, then of each value.
+
+    `decided` holds the pointers of the values that a person has already accepted or corrected.
+    """
     if answer.error:
         yield Doubt(f"{answer.error.code}: {answer.error.message}")
         return
@@ -57,7 +62,8 @@ def doubts(answer: Reply, review_below: float = REVIEW_BELOW) -> Iterator[Doubt]
     yield from map(Doubt, _unwarned(answer))
     for check in answer.failed_checks:
         yield Doubt(check.message, tuple(check.pointers))
-    yield from _doubtful_values(answer, review_below)
+    values = _doubtful_values(answer, review_below)
+    yield from (doubt for doubt in values if doubt.pointers[0] not in decided)
 
 
 def remarks(answer: Reply) -> list[str]:
