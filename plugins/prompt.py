@@ -1,8 +1,10 @@
-"""A conversation to the token ids and positions that a model reads."""
+"""Turns a conversation into the token ids and positions that a model reads."""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,10 +21,13 @@ __all__ = ["Message", "Prompt", "PromptBuilder", "text_part"]
 
 @dataclass(frozen=True)
 class Prompt:
+    """A tokenized prompt, with its pictures' tokens in place."""
+
     ids: Ids
     positions: Ids  # [axis, token]
     slots: list[Ids]  # for each picture or clip, the indexes of the tokens that take its features
     in_reasoning: bool  # the template has opened the model's reasoning
+    public_length: int = 0  # of its opening pictures, with only the template's text before them
 
     def positions_after(self, start: int, count: int) -> Ids:
         """The positions of `count` tokens of the answer, from its `start`th."""
@@ -31,6 +36,8 @@ class Prompt:
 
 
 class PromptBuilder:
+    """Runs a model's chat template. It never changes, so every thread may use it."""
+
     def __init__(self, plugin: Plugin) -> None:
         if not plugin.chat_template:
             raise StartupError(
@@ -53,6 +60,7 @@ class PromptBuilder:
         self.can_think = on != off or self._opens_reasoning(on)
         self.thinks_unasked = usual != off
         self._prefers_strings = self._takes_strings()
+        self._openings, self._gaps = self._own_texts()
 
     def ids_of(self, tokens: Sequence[str]) -> list[int]:
         """The ids of those control tokens that this model has."""
@@ -97,7 +105,30 @@ class PromptBuilder:
         ends = np.cumsum([layout.tokens for layout in layouts], dtype=np.int64)
         slots = np.split(np.flatnonzero(np.isin(ids, self.feature_ids)), ends)[:-1]
         positions = self.plugin.positions(ids, layouts, slots)
-        return Prompt(ids, positions, slots, self._opens_reasoning(rendered))
+        public_length = self._public_length(between, slots)
+        return Prompt(ids, positions, slots, self._opens_reasoning(rendered), public_length)
+
+    def _public_length(self, between: list[str], slots: list[Ids]) -> int:
+        """Where the last picture ends that has none of a caller's text before it."""
+        length = 0
+        for number, slot in enumerate(slots):
+            if between[number] not in (self._gaps if number else self._openings):
+                break
+            length = int(slot[-1]) + 1
+        return length
+
+    def _own_texts(self) -> tuple[set[str], set[str]]:
+        """What the template itself writes before a first picture or clip, and between two."""
+        openings, gaps = set(), set()
+        kinds = ("image", "video") if self.plugin.video_placeholder else ("image",)
+        for first, second, thinking in product(kinds, kinds, (None, False, True)):
+            content = [{"type": first}, {"type": second}, text_part("Hello")]
+            with suppress(RequestError):
+                rendered = self.render([{"role": "user", "content": content}], None, thinking)
+                opening, *others = self._placeholder.split(rendered)
+                openings.add(opening)
+                gaps.update(others[:-1])
+        return openings, gaps
 
     def _run_template(self, messages: list[Message], tools: Any, thinking: bool | None) -> str:
         rendered, _ = render_jinja_template(
@@ -126,7 +157,7 @@ class PromptBuilder:
 
 
 def _with_strings(messages: list[Message]) -> list[Message]:
-    """Templates are written for text as a string. In a list, even no text counts as some."""
+    """Give lone text as a string, as templates expect. In a list, even no text counts as some."""
     return [
         message | {"content": parts[0]["text"]}
         if len(parts := message["content"]) == 1 and parts[0]["type"] == "text"
@@ -136,7 +167,7 @@ def _with_strings(messages: list[Message]) -> list[Message]:
 
 
 def _with_named_arguments(message: Message) -> Message:
-    """Markup other than JSON has no place for a past call's malformed arguments but a parameter."""
+    """Put a past call's malformed arguments in a parameter, for markup that is not JSON."""
     calls = [
         call | {"function": call["function"] | {"arguments": {"arguments": arguments}}}
         if isinstance(arguments := call["function"]["arguments"], str)
@@ -147,7 +178,7 @@ def _with_named_arguments(message: Message) -> Message:
 
 
 def _system_first(messages: list[Message]) -> list[Message]:
-    """Templates drop or refuse every system message but a first one."""
+    """Join the system messages at the start, since templates drop or refuse any other."""
     texts = [part["text"] for m in messages if m["role"] == "system" for part in m["content"]]
     system = [{"role": "system", "content": [text_part("\n\n".join(texts))]}] if texts else []
     return system + [message for message in messages if message["role"] != "system"]

@@ -37,7 +37,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
 
 
 def plugins_for(config: Mapping[str, Any]) -> list[type[Plugin]]:
-    """Those for the architecture that a `config.json` names, or a StartupError."""
+    """The plugins for the architecture that a `config.json` names, or a StartupError."""
     kind = str(config.get("model_type"))
     named = config.get("architectures") or [CLASS_BY_TYPE.get(kind, kind)]
     if found := [plugin for plugin in PLUGINS if plugin.architecture in named]:

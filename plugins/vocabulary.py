@@ -1,4 +1,4 @@
-"""Text to token ids, such that a user's text can never become a control token."""
+"""Tokenizes text, such that a user's text can never become a control token."""
 
 import json
 import re
@@ -11,7 +11,7 @@ _FIRST_DISGUISE = 0xD800
 
 
 class Vocabulary:
-    """Holds its own tokenizer, with no added tokens, and never changes it: threads may share it.
+    """A model's tokenizer, with its added tokens handled apart. Threads may share it.
 
     `escape` swaps the first character of every control token for a lone surrogate, which no valid
     text holds. What still spells a control token after a template has run is the template's own.
@@ -42,7 +42,7 @@ class Vocabulary:
         return value
 
     def first_token(self, text: str) -> int:
-        """Of plain text. It keeps the GIL, which is slow to win back from a busy thread."""
+        """The first token of plain text. This keeps the GIL, which is slow to win back."""
         return next(iter(self._plain.encode(text).ids), 0)
 
     def encode(self, text: str) -> list[int]:

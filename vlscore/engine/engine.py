@@ -12,6 +12,7 @@ import torch
 
 from processing.errors import RequestError
 
+from .cache_scope import NO_KEY, CacheScope
 from .cost_model import CostModel
 from .drafting.lookups import Tokenizer
 from .estimate import Estimate, estimate
@@ -60,8 +61,8 @@ class Engine:
     def speculates(self) -> bool:
         return self._tokenizer is not None
 
-    def estimate(self, inferences: Sequence[Inference]) -> Estimate:
-        plain = estimate(inferences, self.model.decoder, self.costs, [self.caches])
+    def estimate(self, inferences: Sequence[Inference], scope: CacheScope = NO_KEY) -> Estimate:
+        plain = estimate(inferences, self.model.decoder, self.costs, [self.caches], scope)
         return plain._replace(speculates=self.speculates)
 
     def submit(self, job: Job, frames: Frames) -> None:
@@ -118,9 +119,8 @@ class Engine:
         prefill = self._prefills[job]
         prefill.extend(inferences)
         caches = prefill.own, self.caches
-        self._scheduler.add(
-            prefill, estimate(inferences, self.model.decoder, self.costs, caches).seconds
-        )
+        predicted = estimate(inferences, self.model.decoder, self.costs, caches, job.scope)
+        self._scheduler.add(prefill, predicted.seconds)
 
     def _release_cancelled(self) -> None:
         cancelled = [job for job in self._prefills if job.cancelled]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..kernels.attention.paged_kv import PAGE
+from .cache_scope import CacheScope
 from .cost_model import CostModel, Run
 from .drafting.drafter import LONGEST_DRAFT, MOST_ACCEPTED
 from .jobs import Generate, Inference, Score
@@ -38,20 +39,25 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    inferences: Sequence[Inference], decoder: Decoder, costs: CostModel, caches: Sequence[Caches]
+    inferences: Sequence[Inference],
+    decoder: Decoder,
+    costs: CostModel,
+    caches: Sequence[Caches],
+    scope: CacheScope,
 ) -> Estimate:
-    """Memory gets no credit for the caches, which may evict an entry while the job waits."""
+    """Time gets credit for what is cached. Memory does not, as an entry may yet be evicted."""
     encoder_seconds: dict[bytes, float] = {}
     seconds, held, scoring, previous = 0.0, 0, 0, None
     for inference in inferences:
-        tokens = token_keys(inference)
+        tokens = token_keys(inference, scope)
         shared, end = 0 if previous is None else common_length(previous, tokens), len(tokens)
         if not decoder.batches and shared < decoder.prefix_end(inference.prompt):
             shared = 0
         shared = min(shared, decoder.prefix_end(inference.prompt), end - 1)
         start = max(shared, *(each.prefix.match(tokens).length for each in caches))
         for (layout, digest), slot in zip(inference.visuals, inference.prompt.slots, strict=True):
-            if slot[-1] >= start and not any(digest in each.encoder for each in caches):
+            key = scope.features_key(digest)
+            if slot[-1] >= start and not any(key in each.encoder for each in caches):
                 encoder_seconds[digest] = costs.encoder_seconds(layout)
         seconds += costs.prefill_seconds(Run(start, end))
         if isinstance(inference, Score):

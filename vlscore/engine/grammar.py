@@ -1,4 +1,4 @@
-"""llguidance matchers, compiled on the caller's thread and kept for the next request."""
+"""llguidance matchers, compiled on the caller's thread and kept for the next of the same scope."""
 
 import json
 from collections.abc import Collection
@@ -6,6 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
+
+from .cache_scope import NO_KEY, CacheScope
 
 # They bound the time that compiling, and each step, may take. An optional property takes four
 # items of a row, and the largest schema holds a few thousand.
@@ -22,11 +24,14 @@ class Grammars:
         self.tokenizer = LLTokenizer(_with_tags_hidden(tokenizer), size, sorted(stops))
         self._compiled = lru_cache(maxsize=64)(self._compile)
 
-    def matcher(self, lark: str) -> LLMatcher:
-        """A matcher for one sequence: they cannot be shared."""
-        return self._compiled(lark).deep_copy()
+    def matcher(self, lark: str, scope: CacheScope = NO_KEY) -> LLMatcher:
+        """A matcher for one sequence: they cannot be shared.
 
-    def _compile(self, lark: str) -> LLMatcher:
+        A grammar with a caller's text needs that caller's `scope`, or its speed would give it away.
+        """
+        return self._compiled(lark, scope.text).deep_copy()
+
+    def _compile(self, lark: str, _salt: bytes) -> LLMatcher:
         matcher = LLMatcher(self.tokenizer, lark, log_level=0, limits=_LIMITS)
         matcher.compute_bitmask()
         if matcher.is_error():

@@ -14,6 +14,7 @@ from plugins.prompt import Prompt
 from processing.errors import RequestError
 
 from ..kernels.matrix import Floats
+from .cache_scope import NO_KEY, CacheScope
 from .sampler import SamplingParams
 
 Frames = dict[bytes, list[Image.Image]]  # each visual's pixels, by its digest
@@ -105,6 +106,7 @@ class Job:
     deadline: float = math.inf
     document: str = ""  # the text of its PDF pages, which only drafts read
     cacheable: bool = True  # whether its features and prefixes are kept for later jobs
+    scope: CacheScope = NO_KEY  # which jobs those are
     events: queue.SimpleQueue[tuple[Inference, Event]] = field(default_factory=queue.SimpleQueue)
     created: float = field(default_factory=time.monotonic)
     cancelled: bool = False

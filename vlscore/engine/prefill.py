@@ -31,16 +31,12 @@ class PromptChunks:
     """One prompt, from its longest cached prefix to its last token."""
 
     def __init__(
-        self,
-        inference: Inference,
-        decoder: Decoder,
-        own: Caches,
-        shared: Caches,
-        kept: list[Caches],
+        self, job: Job, inference: Inference, decoder: Decoder, own: Caches, shared: Caches
     ) -> None:
         """`own` has what the job's earlier prompts left, and takes the features that this needs."""
-        self.inference, self._decoder, self._caches = inference, decoder, kept
-        self._tokens, self._features = token_keys(inference), own.encoder
+        self.inference, self._job, self._decoder = inference, job, decoder
+        self._own, self._shared = own, shared
+        self._tokens = token_keys(inference, job.scope)
         from_job, cached = own.prefix.match(self._tokens), shared.prefix.match(self._tokens)
         caches, match = (own, from_job) if from_job.length >= cached.length else (shared, cached)
         self.kv_cache = caches.prefix.fork(match) if match.length else decoder.new_kv_cache()
@@ -48,8 +44,8 @@ class PromptChunks:
         for visual, slot in zip(inference.visuals, inference.prompt.slots, strict=True):
             if slot[-1] >= match.length:
                 self.needed.append(visual)
-                if visual.digest in shared.encoder:
-                    own.encoder.insert(visual.digest, shared.encoder.get(visual.digest))
+                if (key := job.scope.features_key(visual.digest)) in shared.encoder:
+                    own.encoder.insert(key, shared.encoder.get(key))
                     reused += int((slot >= match.length).sum())
         self.started = Started(reused - from_job.length, from_job.length)
 
@@ -65,16 +61,20 @@ class PromptChunks:
             first, last = np.searchsorted(slot, (start, end))
             if first < last:
                 is_visual[slot[first:last] - start] = True
-                parts.append(self._features.get(visual.digest)[:, first:last])
+                key = self._job.scope.features_key(visual.digest)
+                parts.append(self._own.encoder.get(key)[:, first:last])
         features = np.concatenate(parts, axis=1) if parts else None
         ids, positions = prompt.ids[start:end], prompt.positions[:, start:end]
         num_logits = int(end == len(prompt.ids))
         return [ForwardInput(self.kv_cache, ids, positions, num_logits, is_visual, features)]
 
     def advance(self, *logits: Floats) -> None:
-        if self.kv_cache.length == self._decoder.prefix_end(self.inference.prompt):
-            for caches in self._caches:
-                caches.prefix.insert(self._tokens, self.kv_cache)
+        prompt = self.inference.prompt
+        if self.kv_cache.length == self._decoder.prefix_end(prompt):
+            self._own.prefix.insert(self._tokens, self.kv_cache)
+            if self._job.cacheable:
+                end = None if self._job.scope.keeps_text else prompt.public_length
+                self._shared.prefix.insert(self._tokens[:end], self.kv_cache)
 
     def release(self) -> None:
         self.kv_cache.release()
@@ -100,7 +100,6 @@ class Prefill:
         self._shared, self._special, self._tokenizer = caches, special, tokenizer
         # A job's prompts share their work even when the caches are off.
         self.own = Caches(math.inf, most_entries=math.inf)
-        self._kept = [self.own, caches] if job.cacheable else [self.own]
         self._inferences = deque[Inference]()
         self._stage: Stage | None = None
         self._encoding: Encoding | None = None
@@ -131,7 +130,7 @@ class Prefill:
             self._drop_stage()
             inference = self._inferences.popleft()
             self._stage = PromptChunks(
-                inference, self._model.decoder, self.own, self._shared, self._kept
+                self.job, inference, self._model.decoder, self.own, self._shared
             )
         if self._encoding is None and (visual := self._next_visual()):
             self._encoding = Encoding(self._model.encode, self._frames[visual.digest], visual)
@@ -140,8 +139,9 @@ class Prefill:
     def encoded(self, digest: bytes, features: Floats) -> None:
         self._encoding = None
         del self._frames[digest]
-        for caches in self._kept:
-            caches.encoder.insert(digest, features)
+        self.own.encoder.insert(key := self.job.scope.features_key(digest), features)
+        if self.job.cacheable:
+            self._shared.encoder.insert(key, features)
 
     def next_inputs(self, token_budget: int) -> list[ForwardInput]:
         assert self._stage
@@ -187,7 +187,8 @@ class Prefill:
 
     def _next_visual(self) -> Visual | None:
         needed = self._stage.needed if isinstance(self._stage, PromptChunks) else ()
-        return next((visual for visual in needed if visual.digest not in self.own.encoder), None)
+        key = self.job.scope.features_key
+        return next((each for each in needed if key(each.digest) not in self.own.encoder), None)
 
     def _drop_stage(self) -> None:
         if self._encoding:

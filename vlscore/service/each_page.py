@@ -16,6 +16,7 @@ from processing.errors import RequestError
 from processing.pages import MOST_PAGES, Pages
 
 from ..contract.request import Answer, Delta, Outcome, Page, Paging, Request, Timings
+from ..engine.cache_scope import CacheScope
 from ..engine.faults import log_fault
 from ..media.page_reader import PageReader
 from ..media.workers.reader import FileReader
@@ -88,6 +89,7 @@ class PagedCall:
         uploads = [u._replace(digest=hashlib.sha256(u.data).digest()) for u in request.uploads]
         self._request = replace(request, uploads=uploads, each_page=False)
         self._pages = PageReader(self._request, self._reader)
+        self._scope = CacheScope.of(None, has_many_jobs=True)
 
         self._pace = Pace(request, runtime.engine, self._deadline)
         self._waiting = deque(self._places[:MOST_PAGES])
@@ -216,7 +218,7 @@ class PagedCall:
         ticket = self._runtime.admission.enter_page(self._ticket)
         try:
             allowance = ticket.allowance(request, self._is_unwanted)
-            launch = Launch(self._runtime, request, allowance, self._pages)
+            launch = Launch(self._runtime, request, allowance, self._pages, self._scope)
             call = launch.start(ticket, self._is_unwanted)
         except BaseException:
             ticket.close()

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from ..contract.request import Request
+from ..engine.cache_scope import CacheScope
 from ..engine.jobs import Frames, Job
 from ..media.allowance import Allowance
 from ..media.draft_text import draft_text
@@ -27,10 +28,12 @@ class Launch:
         request: Request,
         allowance: Allowance | None = None,
         pages: PageReader | None = None,
+        scope: CacheScope | None = None,
     ) -> None:
-        """A page of a document is given that document's `pages`, so that each is read once."""
+        """A page of a document is given that document's `pages` and `scope`, to share its work."""
         settings, plugin = runtime.settings, runtime.text_processor.plugin
         self._runtime, self._request, self._allowance = runtime, request, allowance or Allowance()
+        self._scope = scope or CacheScope.of(None)
         self._skips_blank = skips_blank(request, plugin, settings.skip_blank)
         self._reader = reader = FileReader(runtime.workers, settings, self._allowance)
         self._media = Media(request, plugin, settings, reader, pages)
@@ -71,4 +74,5 @@ class Launch:
         runtime, allowance, document = self._runtime, self._allowance, ""
         if runtime.engine.speculates:
             document = draft_text(plan.media, runtime.workers, runtime.settings, allowance)
-        return Job(list(plan.owners), allowance.deadline, document, self._request.cacheable)
+        cacheable = self._request.cacheable
+        return Job(list(plan.owners), allowance.deadline, document, cacheable, self._scope)

@@ -7,7 +7,7 @@ from .base import Blocks
 
 
 class Budget:
-    """A block that several entries share is charged once."""
+    """The bytes that cache entries hold. A block that several share is charged once."""
 
     def __init__(self, limit: float, most_entries: float) -> None:
         self.limit, self.used, self._most_entries = limit, 0, most_entries

@@ -1,4 +1,4 @@
-"""What outlives a prompt."""
+"""The prefix cache and the encoder cache, under one budget."""
 
 from .budget import Budget
 from .encoder import EncoderCache

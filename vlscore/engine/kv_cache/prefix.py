@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..cache_scope import CacheScope
 from ..jobs import Inference
 from .base import KVCache
 from .budget import Budget
@@ -14,12 +15,14 @@ TokenKeys = NDArray[np.int64]
 _SHORTEST_PREFIX = 16  # every prompt starts alike for a few tokens, which are not worth a copy
 
 
-def token_keys(inference: Inference) -> TokenKeys:
-    """32 bytes a token: its id or, since all pictures' ids are alike, its picture's digest."""
+def token_keys(inference: Inference, scope: CacheScope) -> TokenKeys:
+    """A salted key of 32 bytes for each token: its id or, in a picture, that picture's digest."""
     rows = np.zeros((len(inference.prompt.ids), 4), np.int64)
     rows[:, 0] = inference.prompt.ids
     for slot, visual in zip(inference.prompt.slots, inference.visuals, strict=True):
         rows[slot] = np.frombuffer(visual.digest, np.int64)
+    rows[: inference.prompt.public_length] ^= np.frombuffer(scope.files, np.int64)
+    rows[inference.prompt.public_length :] ^= np.frombuffer(scope.text, np.int64)
     return rows
 
 
@@ -35,7 +38,7 @@ class Match(NamedTuple):
 
 
 class PrefixCache:
-    """Only the engine's thread may change it. Any thread may `match`."""
+    """Earlier prompts' KV caches. Only the engine's thread changes it; any may `match`."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget, self._entries = budget, dict[bytes, tuple[TokenKeys, KVCache]]()
@@ -53,10 +56,12 @@ class PrefixCache:
         return self._entries[match.key][1].fork(match.length)
 
     def insert(self, tokens: TokenKeys, kv_cache: KVCache) -> None:
-        if not self._budget.limit or kv_cache.length < _SHORTEST_PREFIX:
+        """Keep as much of `kv_cache` as `tokens` cover, if it can be forked there."""
+        length = kv_cache.usable(len(tokens))
+        if not self._budget.limit or length < _SHORTEST_PREFIX:
             return
-        tokens = tokens[: kv_cache.length].copy()
+        tokens = tokens[:length].copy()
         if (key := hashlib.sha256(tokens.tobytes()).digest()) not in self._entries:
-            self._entries[key] = tokens, kv_cache.fork(kv_cache.length)
-            blocks = {id(tokens): tokens.nbytes, **kv_cache.blocks()}
+            self._entries[key] = tokens, (kept := kv_cache.fork(length))
+            blocks = {id(tokens): tokens.nbytes, **kept.blocks()}
             self._budget.charge(key, blocks, lambda: self._entries.pop(key)[1].release())
