@@ -21,6 +21,7 @@ dependencies:
       - flask==3.1.3
       - greenlet==3.5.6
       - gunicorn==27.0.1
+      - hijridate==2.6.0
       - httpx2==2.18.2
       - huggingface-hub==2.8.0
       - jinja2==3.1.6

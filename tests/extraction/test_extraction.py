@@ -166,6 +166,7 @@ def test_white_space_is_bounded_and_never_meets_a_stop(score):
         ({"anyOf": [DATE, {"type": "null"}]}, "N/A", None, None, []),
         (NUMBER, "1.234,50 €", None, 1234.5, []),
         (NUMBER, "$1,234", None, 1234, []),
+        (NUMBER, "1,234", None, 1234, ["ambiguous_amount"]),
         (NUMBER, "1.234", "de-DE", 1234, []),
         (NUMBER, "1.234", None, 1.234, ["ambiguous_amount"]),
         ({"type": ["number", "string"]}, "1,5", None, "1,5", []),

@@ -114,6 +114,7 @@ def test_an_invoice_comes_converted_checked_and_found(score):
         "name": "total_adds_up",
         "passed": True,
         "message": "The sum (subtotal, tax) is 1190.00, and the total is 1190.00.",
+        "pointers": ["/total", "/tax", "/subtotal"],
     }
 
 

@@ -8,15 +8,14 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from ..contract.pointers import Path, pointer
 from ..contract.request import Logprob
-
-Path = tuple[str | int, ...]
 
 _LEXEME = re.compile(rb'"(?:[^"\\]|\\.)*+"\s*:?|\[\s*\]|\{\s*\}|[\[\]{},]|[^\s\[\]{},"]+', re.S)
 
 
 class Leaf(NamedTuple):
-    """A scalar or an empty container."""
+    """A scalar or an empty container in a JSON answer, with the tokens that spell it."""
 
     path: Path
     spelling: str  # its JSON, as the model wrote it
@@ -27,16 +26,12 @@ class Leaf(NamedTuple):
         return pointer(self.path)
 
 
-def pointer(path: Path) -> str:
-    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
-
-
 def probability(tokens: Sequence[Logprob]) -> float:
     return min(1.0, math.exp(sum(token.logprob for token in tokens)))
 
 
 def scored_leaves(tokens: Sequence[Logprob]) -> list[Leaf]:
-    """Of the valid JSON that `tokens` spell."""
+    """The leaves of the valid JSON that `tokens` spell, in order."""
     text = b"".join(token.piece for token in tokens)
     ends = list(accumulate(len(token.piece) for token in tokens))
     found = []

@@ -2,56 +2,89 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import reduce
 from operator import getitem
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from processing.errors import Notice, quoted
 
-from ..contract.request import Extract, Logprob
+from ..contract.pointers import Path
+from ..contract.request import Logprob
 from ..schema.schema import Schema
 from ..text.loop_breaker import is_loop
-from ..values.printed import amounts, dates, plain, tidied
-from .confidence import Leaf, Path, probability
+from ..values.amounts import as_decimal
+from ..values.conventions import Conventions
+from ..values.dates import iso_date
+from ..values.text import fold
+from .arithmetic import settled_by_arithmetic
+from .confidence import Leaf, probability
+from .conversion import (
+    MAYBE_A_START,
+    Converter,
+    Reading,
+    first_reading,
+    is_misconverted,
+    json_number,
+    possible_amounts,
+)
 from .plain_question import plain_question, stated_value
+from .roles import name_of
 
 _DOUBTFUL = 0.9  # a field that scores less is asked for again
 _CREDIBLE = 0.01  # a second answer that scores less replaces nothing
 _MOST_WORDS = 10  # a longer string is the model's own prose, which a short answer must not replace
-# JSON has no room for the rest of 1,234.50 or 1.234,50, so such a number may be only a start.
-_MAYBE_A_START = re.compile(r"-?\d+|-?\d{1,3}\.\d{3}")
-
 # A model that converts a date itself knows nothing of `locale`.
 _MAYBE_SWAPPED = re.compile(r"\d{4}-\d\d-(0\d|1[012])")
-
-
-class Reading(NamedTuple):
-    value: Any
-    notice: Notice | None = None
+_NOTHING = re.compile(r"\W*(n\W?a|none|null|nil|unknown|not [a-z]+)?\W*", re.I)
 
 
 @dataclass
 class Field:
+    """One leaf of the answer, and what we make of it."""
+
     leaf: Leaf
     reading: Reading | None  # None for printed text that is not what the schema asks for
     score: float
     looped: bool = False
+    printed: str | None = None  # the date or amount as the document prints it, if that is known
 
 
-class Draft:
-    def __init__(self, text: str, leaves: list[Leaf], schema: Schema, task: Extract) -> None:
-        self._text, self._schema, self._locale = text, schema, task.locale
+class AnswerFields:
+    """The fields of one JSON answer.
+
+    With `as_printed`, its dates and amounts are converted, by `locale` and by what the answer's
+    other values and the text of its `pages` show.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        leaves: list[Leaf],
+        schema: Schema,
+        *,
+        as_printed: bool,
+        locale: str | None = None,
+        pages: Sequence[str] = (),
+    ) -> None:
+        self._text, self._schema = text, schema
         self._top: Any = [json.loads(text)]  # in a list, so that a bare scalar can be replaced too
         self._parts: dict[Path, Any] = {(): schema.root}
         self._fields: dict[Path, Field] = {}
         for leaf in [leaf for leaf in leaves if self._holds(leaf)]:
             value, looped = json.loads(leaf.spelling), is_loop(leaf.tokens)
-            field = Field(leaf, Reading(value), 0.0 if looped else probability(leaf.tokens), looped)
-            self._fields[leaf.path] = field
-            if task.as_printed and isinstance(value, str) and self._is_converted(leaf, value):
-                self._set(field, self._read(leaf, value) or self._absent(leaf, value))
+            score = 0.0 if looped else probability(leaf.tokens)
+            self._fields[leaf.path] = Field(leaf, Reading(value), score, looped)
+        self._converter = Converter([*filter(None, pages)], locale, self._stated_currency())
+        self._copies: list[str] = []  # each date and amount that the model has copied
+        if as_printed:
+            self._convert()
+
+    @property
+    def conventions(self) -> Conventions:
+        return self._converter.conventions
 
     @property
     def data(self) -> Any:
@@ -73,8 +106,8 @@ class Draft:
         found = []
         for field in self._fields.values():
             if field.looped:
-                message = f"{quoted(field.leaf.pointer, 200)} was stuck in a loop, and was ended."
-                found.append(Notice("value_cut_short", message))
+                ended = "was stuck in a loop, and was ended."
+                found.append(_notice("value_cut_short", field.leaf, ended))
             elif field.reading and field.reading.notice:
                 found.append(field.reading.notice)
         return found
@@ -91,46 +124,44 @@ class Draft:
     def consider(self, leaf: Leaf, answer: list[Logprob]) -> None:
         """Take a plain question's answer in place of the field, if the model is surer of it."""
         field, (text, score) = self._fields[leaf.path], stated_value(answer)
-        is_credible = (score >= _CREDIBLE or not field.reading) and 0 < len(
-            text.split()
-        ) <= _MOST_WORDS
+        is_short = 0 < len(text.split()) <= _MOST_WORDS
+        is_credible = is_short and (score >= _CREDIBLE or not field.reading)
         if not is_credible or not (second := self._read(leaf, text)):
             return
         first = field.reading
         if first and _same(first.value, second.value):
             field.score = 1 - (1 - field.score) * (1 - score)
+            if field.printed and not iso_date(field.printed):
+                return  # the first copy stands, since the second may show less
             self._set(field, first._replace(notice=second.notice))
-        elif not first or score > field.score or _misconverts(leaf.spelling, text):
-            before = field.reading, field.score, field.looped
+        elif not first or score > field.score or is_misconverted(leaf.spelling, text):
             was_valid = not self._schema.fault(self.data)
-            field.score, field.looped = score, False
             self._set(field, second)
             if was_valid and self._schema.fault(self.data):  # a rule that ties fields together
-                field.score, field.looped = before[1:]
-                self._set(field, before[0])
+                return self._set(field, first)
+            field.score, field.looped = score, False
+        else:
+            return
+        if self._is_date(leaf.path) or not isinstance(second.value, str):
+            field.printed = text
+            self._copies.append(text)
+            self._reconvert()
 
     def drop_unread(self) -> None:
         """Null in place of each unread value, for a schema that allows null throughout."""
         for field in self.unread:
-            message = (
-                f"{quoted(field.leaf.pointer, 200)} was read as {quoted(field.leaf.spelling)}, "
-                "which does not fit the schema, and was left empty."
-            )
             field.score = 0.0
-            self._set(field, Reading(None, Notice("value_dropped", message)))
+            self._set(field, _dropped(field.leaf))
 
     def completed_by(self, strict: Self) -> Self:
-        """With unread values taken from a draft that needed no converting, or else that draft."""
+        """With unread values taken from an answer that copied nothing, or else that answer."""
         for field in self.unread:
             if not (other := strict._fields.get(field.leaf.path)):
                 return strict
             field.score = min(field.score, other.score)
-            message = (
-                f"{quoted(field.leaf.pointer, 200)} was read as {quoted(field.leaf.spelling)}, "
-                "which does not fit the schema. Its value is the model's guess."
-            )
+            guessed = f"{_misfit(field.leaf)}. Its value is the model's guess."
             value = other.reading and other.reading.value
-            self._set(field, Reading(value, Notice("value_guessed", message)))
+            self._set(field, Reading(value, _notice("value_guessed", field.leaf, guessed)))
         return strict if self._schema.fault(self.data) else self
 
     def _set(self, field: Field, reading: Reading | None) -> None:
@@ -155,10 +186,17 @@ class Draft:
     def _is_date(self, path: Path) -> bool:
         return any(part.get("format") == "date" for part in self._schema.facets(self._part(path)))
 
-    def _is_converted(self, leaf: Leaf, text: str) -> bool:
+    def _is_listed(self, path: Path) -> bool:
+        """Whether the schema lists the values, so that the model chose and did not copy."""
+        facets = self._schema.facets(self._part(path))
+        return any(facet.keys() & {"enum", "const"} for facet in facets)
+
+    def _is_converted(self, path: Path, text: str) -> bool:
         """Whether a string stands for a date or an amount, and not for itself."""
-        part = self._part(leaf.path)
-        is_candidate = self._is_date(leaf.path) or "number" in self._schema.types(part)
+        part, is_date = self._part(path), self._is_date(path)
+        if is_date and iso_date(text):  # it may be misconverted, or of another calendar
+            return not self._is_listed(path)
+        is_candidate = is_date or "number" in self._schema.types(part)
         return is_candidate and self._schema.fault(text, part) is not None
 
     def _is_doubtful(self, field: Field) -> bool:
@@ -169,66 +207,119 @@ class Draft:
             return True
         if type(value) not in (str, int, float) or field.reading.value in (None, ""):
             return False  # asked for what is not there, a model would make it up
-        if any(p.keys() & {"enum", "const"} for p in self._schema.facets(self._part(leaf.path))):
+        if self._is_listed(leaf.path):
             return False
         if isinstance(value, str):
             may_be_swapped = self._is_date(leaf.path) and _MAYBE_SWAPPED.fullmatch(value)
             is_unsure = field.score < _DOUBTFUL and len(value.split()) <= _MOST_WORDS
             return is_unsure or bool(may_be_swapped)
-        return field.score < _DOUBTFUL or bool(_MAYBE_A_START.fullmatch(leaf.spelling))
+        return field.score < _DOUBTFUL or bool(MAYBE_A_START.fullmatch(leaf.spelling))
+
+    def _stated_currency(self) -> str | None:
+        """What the answer's own fields give as the currency, if they agree. A code beats a sign."""
+        paths = [path for path in self._fields if "currency" in name_of(path)]
+        values = {value for path in paths if isinstance(value := self._written(path), str)}
+        values = {value for value in values if re.fullmatch("[A-Z]{3}", value)} or values
+        return values.pop() if len(values) == 1 else None
+
+    def _written(self, path: Path) -> Any:
+        return json.loads(self._fields[path].leaf.spelling)
+
+    def _convert(self) -> None:
+        converter = self._converter
+        for path, field in self._fields.items():
+            if isinstance(value := self._written(path), str) and self._is_converted(path, value):
+                field.printed = value
+                self._copies.append(value)
+        converter.learn_from(self._copies)
+        for path, field in self._fields.items():
+            leaf, value = field.leaf, self._written(path)
+            if field.printed is not None:
+                field.printed = converter.printed_date(value) or value
+                self._set(field, self._read(leaf, field.printed) or self._absent(leaf, value))
+            elif type(value) in (int, float) and not self._is_listed(path):
+                self._convert_number(field)
+        self._weigh_arithmetic()
+
+    def _convert_number(self, field: Field) -> None:
+        """Hold a number that the model wrote as JSON to what the document prints."""
+        leaf, converter = field.leaf, self._converter
+        if printed := converter.printed_number(leaf.spelling):
+            if reading := self._read(leaf, printed):
+                field.printed = printed
+                self._set(field, reading)
+        elif amounts := converter.unseen_number(leaf.path, leaf.spelling):
+            self._set(field, self._number(leaf, amounts, leaf.spelling) or field.reading)
+
+    def _reconvert(self) -> None:
+        """Read the doubtful values again, since a second answer shows more of the document."""
+        doubts = [f for f in self._fields.values() if f.printed and f.reading and f.reading.notice]
+        if doubts:
+            self._converter.learn_from(self._copies)
+        for field in doubts:
+            self._set(field, self._read(field.leaf, field.printed or "") or field.reading)
+        self._weigh_arithmetic()
+
+    def _weigh_arithmetic(self) -> None:
+        readings: dict[Path, list[Decimal]] = {}
+        for path, field in self._fields.items():
+            if field.reading and type(field.reading.value) in (int, float):
+                text = field.printed or (field.leaf.spelling if field.reading.notice else "")
+                readings[path] = possible_amounts(path, text) or [as_decimal(field.reading.value)]
+        for path, size in settled_by_arithmetic(readings).items():
+            field = self._fields[path]
+            assert field.reading
+            taken, text = as_decimal(field.reading.value), field.printed or field.leaf.spelling
+            amounts = [each for each in self._converter.amounts(path, text) if abs(each) == size]
+            if not amounts:  # against the conventions, which is worth a warning
+                amounts = [size.copy_sign(taken), *([taken] if field.printed else [])]
+            self._set(field, self._number(field.leaf, amounts, text) or field.reading)
 
     def _read(self, leaf: Leaf, text: str) -> Reading | None:
         """Printed text as the field's value, if the schema allows that."""
         part = self._part(leaf.path)
-        readings = [self._date(leaf, text)] if self._is_date(leaf.path) else []
         types = self._schema.types(part)
+        if is_date := self._is_date(leaf.path):
+            days = [day for day in self._converter.dates(text) if not self._schema.fault(day, part)]
+            days.sort(key=lambda day: f'"{day}"' != leaf.spelling)  # the model's own choice first
+            if days:
+                return first_reading(days, leaf.path, text)
         if "integer" in types and not (leaf.spelling.startswith('"') and "string" in types):
-            readings.append(self._amount(leaf, text))
-        elif not readings:
-            readings.append(Reading(text))
-        return next((r for r in readings if r and not self._schema.fault(r.value, part)), None)
+            amounts = self._converter.amounts(leaf.path, text)
+            if leaf.spelling not in text:  # so the model converted it, and its choice comes first
+                amounts.sort(key=lambda amount: str(amount) != leaf.spelling)
+            return self._number(leaf, amounts, text)
+        return None if is_date or self._schema.fault(text, part) else Reading(text)
+
+    def _number(self, leaf: Leaf, amounts: list[Decimal], text: str) -> Reading | None:
+        part = self._part(leaf.path)
+        numbers = [n for n in map(json_number, amounts) if not self._schema.fault(n, part)]
+        return first_reading(numbers, leaf.path, text) if numbers else None
 
     def _absent(self, leaf: Leaf, text: str) -> Reading | None:
-        """Null, where that is allowed, for such as "N/A"."""
-        may_be_null = not self._schema.fault(None, self._part(leaf.path))
-        return Reading(None) if may_be_null and not re.search(r"\d", text) else None
-
-    def _date(self, leaf: Leaf, text: str) -> Reading | None:
-        readings = [day.isoformat() for day in dates(text, self._locale)]
-        readings.sort(key=lambda day: f'"{day}"' != leaf.spelling)  # the model's own choice first
-        return _first(readings, "ambiguous_date", leaf, text) if readings else None
-
-    def _amount(self, leaf: Leaf, text: str) -> Reading | None:
-        readings = amounts(tidied(text), self._locale)
-        if len(readings) > 1:  # as JSON would have it: 1.234 is a fraction, and 1,234 is not
-            thousands, fraction = readings
-            readings = [fraction, thousands] if re.search(r"\.\d", text) else [thousands]
-        numbers = [_number(reading) for reading in readings]
-        return _first(numbers, "ambiguous_amount", leaf, text) if numbers else None
+        """Null, where that is allowed, for words with no digit. All but "N/A" get a warning."""
+        if re.search(r"\d", text) or self._schema.fault(None, self._part(leaf.path)):
+            return None
+        return Reading(None) if _NOTHING.fullmatch(text) else _dropped(leaf)
 
 
-def _first(readings: list[Any], code: str, leaf: Leaf, text: str) -> Reading:
-    if len(readings) == 1:
-        return Reading(readings[0])
-    message = (
-        f"{quoted(leaf.pointer, 200)} is printed as {quoted(text)}, which was taken as "
-        f"{readings[0]} and may be {readings[1]}. Give `locale`."
-    )
-    return Reading(readings[0], Notice(code, message))
+def Draft(text: str, leaves: list[Leaf], schema: Schema, task: Any) -> AnswerFields:
+    return AnswerFields(text, leaves, schema, as_printed=task.as_printed, locale=task.locale)
 
 
-def _number(amount: Decimal) -> int | float:
-    return int(amount) if amount.as_tuple().exponent == 0 else float(amount)
+def _notice(code: str, leaf: Leaf, predicate: str) -> Notice:
+    return Notice(code, f"{quoted(leaf.pointer, 200)} {predicate}", leaf.pointer)
+
+
+def _misfit(leaf: Leaf) -> str:
+    return f"was read as {quoted(leaf.spelling)}, which does not fit the schema"
+
+
+def _dropped(leaf: Leaf) -> Reading:
+    return Reading(None, _notice("value_dropped", leaf, f"{_misfit(leaf)}, and was left empty."))
 
 
 def _same(first: Any, second: Any) -> bool:
     if isinstance(first, str) and isinstance(second, str):
-        return plain(first).rstrip(".") == plain(second).rstrip(".")
+        return fold(first).rstrip(".") == fold(second).rstrip(".")
     return bool(first == second)
-
-
-def _misconverts(spelling: str, printed: str) -> bool:
-    """Whether JSON that differs from the printed value is only the model's wrong reading of it."""
-    if _MAYBE_A_START.fullmatch(spelling):
-        return bool(re.match(rf"\D*{re.escape(spelling.lstrip('-'))}(?:[,.' ]\d|\D*$)", printed))
-    return any(f'"{day}"' == spelling for day in dates(printed))

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from itertools import accumulate
 
+from ..contract.pointers import Path
 from ..contract.request import Logprob
-from .confidence import Path, probability
+from .confidence import probability
 
 # What models put around a value, even when asked for the value only.
 _FRAMED = re.compile(
@@ -19,13 +20,14 @@ _NO_VALUE = re.compile(
 
 
 def plain_question(path: Path, description: str | None) -> str:
-    name = " ".join(_words(str(step)) for step in path)
+    """The question that asks for one field, made from its keys and its description."""
+    name = " ".join(key_words(str(step)) for step in path)
     meaning = f" ({description.rstrip('.')})" if description else ""
     return f"What is the {name}{meaning}?\nAnswer with the value only, as it is printed."
 
 
-def _words(key: str) -> str:
-    """`invoice_number` and `invoiceNumber` are both "invoice number"."""
+def key_words(key: str) -> str:
+    """A key as words: `invoice_number` and `invoiceNumber` are both "invoice number"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]+", " ", key)
     return " ".join(word.lower() if word.istitle() else word for word in spaced.split())
 

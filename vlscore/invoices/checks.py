@@ -8,40 +8,47 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-_CENT = Decimal("0.01")
-_CASH_ROUNDING = Decimal("0.05")
+from ..values.amounts import as_decimal
+from ..values.currencies import currencies_named, is_paid_in_whole_units
+from .line_amounts import CENT, HIGHEST_TAX_RATE, Line, is_round_rate, is_whole
+
+_HALF = Decimal("0.5")
+_CASH_ROUNDING = {"0": Decimal("0.05"), "5": Decimal("0.025")}  # by a total's last digit
+_PAID_TO_THE_CENT = {"USD", "EUR", "GBP", "CHF"}
 _OLDEST_YEAR = 1990
 _LONGEST_TERM = timedelta(366)
 _CHANGES = ("discount", "shipping", "tip")
-_HIGHEST_TAX = Decimal("0.3")  # as a share of a price that includes it
+_LINE_KEYS = ("quantity", "unit_price", "amount")
 _MOST_NAMED = 5  # lines, in one message
 
 Data = Mapping[str, Any]
 
 
 class Check(NamedTuple):
+    """The outcome of one rule."""
+
     name: str
     passed: bool
     message: str
     pointers: list[str]  # of the values that may be wrong, if it failed
 
     def as_json(self) -> dict[str, Any]:
-        return {"name": self.name, "passed": self.passed, "message": self.message}
+        return self._asdict()
 
 
 def run_checks(data: Data) -> list[Check]:
-    """A check whose values the answer lacks is left out."""
+    """Each check of a preset's `data`. One whose values the answer lacks is left out."""
     return [check for rule in _RULES.values() for check in rule(data)]
 
 
 def suspects(name: str, data: Data) -> list[str]:
-    """The pointers of the values that a check is about, which a reply does not list."""
+    """The pointers of a check in a stored row that was written before checks listed them."""
     checks = _RULES[name](data) if name in _RULES else ()
     return [pointer for check in checks for pointer in check.pointers]
 
 
 def _amount(holder: Data, key: str) -> Decimal | None:
-    return None if holder.get(key) is None else Decimal(str(holder[key]))
+    return None if holder.get(key) is None else as_decimal(holder[key])
 
 
 def _shown(amount: Decimal) -> str:
@@ -55,25 +62,62 @@ def _has_total(data: Data) -> Iterator[Check]:
     yield Check("has_total", bool(total), message, ["/total"])
 
 
+def _currencies(data: Data) -> frozenset[str]:
+    return currencies_named(data.get("currency") or "")
+
+
+def _has_no_cents(data: Data) -> bool:
+    codes = _currencies(data)
+    return any(map(is_paid_in_whole_units, codes)) and not codes & _PAID_TO_THE_CENT
+
+
+def _priced_lines(data: Data) -> dict[int, Line]:
+    """The lines that have all three numbers, by their index."""
+    lines, has_no_cents = {}, _has_no_cents(data)
+    for index, item in enumerate(data.get("line_items", ())):
+        numbers = [abs(number) for key in _LINE_KEYS if (number := _amount(item, key)) is not None]
+        if len(numbers) == len(_LINE_KEYS):
+            quantity, price, amount = numbers
+            rounding = _HALF if has_no_cents and is_whole(amount) else CENT / 2
+            lines[index] = Line(quantity, price, amount, rounding)
+    return lines
+
+
+def _is_discount_in_the_lines(data: Data) -> bool:
+    """Whether the discount only sums up what the lines have already taken off."""
+    gaps = [line.product - line.amount for line in _priced_lines(data).values() if not line.fits()]
+    discount = abs(_amount(data, "discount") or 0)
+    return bool(gaps and discount) and abs(sum(gaps) - discount) < len(gaps) * CENT
+
+
 def _line_amounts(data: Data) -> Iterator[Check]:
-    keys, fits = ("quantity", "unit_price", "amount"), {}
-    tax, total = _amount(data, "tax"), _amount(data, "total")
-    with_tax = total / (total - tax) if tax and total and total != tax else 1
-    for number, line in enumerate(data.get("line_items", ())):
-        quantity, price, amount = (_amount(line, key) for key in keys)
-        if quantity is not None and price is not None and amount is not None:
-            # The printed price may have been rounded, and a refund's sign may stand on one side.
-            slack = max(_CENT, abs(quantity) * _CENT / 2)
-            products = quantity * price, quantity * price * with_tax
-            fits[number] = any(abs(abs(each) - abs(amount)) <= slack for each in products)
+    tax, total = (abs(_amount(data, key) or Decimal()) for key in ("tax", "total"))
+    factors = (
+        [Decimal(1), total / (total - tax), (total - tax) / total]
+        if 0 < tax < total
+        else [Decimal(1)]
+    )
+    # Only an amount that the sums bear out may differ from the product.
+    sums = [*_lines_add_up(data)] or [*_total_adds_up(data)]
+    is_borne_out = any(check.passed for check in sums)
+    is_discounted = is_borne_out and _is_discount_in_the_lines(data)
+    fits = {
+        index: is_discounted
+        or any(map(line.fits, factors))
+        or (is_borne_out and line.has_hidden_term(is_taxed=bool(tax)))
+        for index, line in _priced_lines(data).items()
+    }
     if wrong := [number for number, fit in fits.items() if not fit]:
         named = ", ".join(str(number + 1) for number in wrong[:_MOST_NAMED])
         named += f" and {len(wrong) - _MOST_NAMED} more" if len(wrong) > _MOST_NAMED else ""
         message = f"Quantity times unit price is not the amount on line {named}."
-        pointers = [f"/line_items/{number}/{key}" for number in wrong for key in keys]
+        pointers = [f"/line_items/{number}/{key}" for number in wrong for key in _LINE_KEYS]
         yield Check("line_amounts", False, message, pointers)
     elif fits:
-        yield Check("line_amounts", True, "Quantity times unit price is each line's amount.", [])
+        message = "Quantity times unit price is each line's amount"
+        is_exact = all(line.fits() for line in _priced_lines(data).values())
+        message += "." if is_exact else ", allowing for a discount, a tax or a price for 100."
+        yield Check("line_amounts", True, message, [])
 
 
 def _lines(data: Data) -> dict[str, Decimal]:
@@ -81,10 +125,18 @@ def _lines(data: Data) -> dict[str, Decimal]:
     return {f"/line_items/{n}/amount": amount for n, amount in amounts if amount is not None}
 
 
-def _changes(data: Data) -> dict[str, Decimal]:
-    """The charges, and the discount with its minus, whichever sign it was printed with."""
-    given = {key: amount for key in _CHANGES if (amount := _amount(data, key))}
-    return {key: -abs(amount) if key == "discount" else amount for key, amount in given.items()}
+def _terms(data: Data, base: Decimal) -> dict[str, Decimal]:
+    """The discount, the charges and the tax, each with the sign that it has in the sum.
+
+    A discount takes from `base`, whichever sign is printed. A credit note may print its tax
+    with no sign.
+    """
+    terms = {key: amount for key in (*_CHANGES, "tax") if (amount := _amount(data, key))}
+    if "discount" in terms:
+        terms["discount"] = -terms["discount"].copy_sign(base)
+    if "tax" in terms and min(base, _amount(data, "total") or 0) < 0:
+        terms["tax"] = terms["tax"].copy_sign(base)
+    return terms
 
 
 def _subsets(amounts: Iterable[Decimal]) -> set[Decimal]:
@@ -99,12 +151,27 @@ def _lines_add_up(data: Data) -> Iterator[Check]:
     lines, subtotal = _lines(data), _amount(data, "subtotal")
     if not lines or subtotal is None:
         return
-    added, slack = sum(lines.values(), Decimal()), max(_CENT, len(lines) * _CENT / 2)
+    added, slack = sum(lines.values(), Decimal()), max(CENT, len(lines) * CENT / 2)
     # A subtotal may come after the changes, and be without a tax that the lines' prices include.
-    gaps = _subsets([*_changes(data).values(), -(_amount(data, "tax") or Decimal())])
-    passed = any(abs(added + gap - subtotal) <= slack for gap in gaps)
+    terms = _terms(data, added)
+    tax = terms.pop("tax", Decimal())
+    gaps = _subsets([*terms.values(), -tax])
+    # Or it may have the tax that they lack, and be the total.
+    gaps |= {gap + tax for gap in _subsets(terms.values()) if subtotal == _amount(data, "total")}
+    if _is_discount_in_the_lines(data):
+        gaps.add(-terms["discount"])
+    passed = any(abs(abs(added + gap) - abs(subtotal)) <= slack for gap in gaps)
     message = f"The lines add up to {_shown(added)}, and the subtotal is {_shown(subtotal)}."
     yield Check("lines_add_up", passed, message, ["/subtotal", *lines])
+
+
+def _rounding(data: Data, total: Decimal, base: Decimal) -> Decimal:
+    """The most by which a total may have been rounded."""
+    if is_whole(total) and not _currencies(data) & _PAID_TO_THE_CENT:
+        tax = _amount(data, "tax")
+        if _has_no_cents(data) or (tax and is_round_rate(abs(tax), abs(base), CENT)):
+            return _HALF
+    return _CASH_ROUNDING.get(_shown(total)[-1], CENT)
 
 
 def _total_adds_up(data: Data) -> Iterator[Check]:
@@ -112,17 +179,22 @@ def _total_adds_up(data: Data) -> Iterator[Check]:
     if total is None or (subtotal is None and not lines):
         return
     added = sum(lines.values(), Decimal())
-    base, terms = added if subtotal is None else subtotal, _changes(data)
-    included = [term for term in terms.values() if term in lines.values() or added + term == base]
-    if tax := _amount(data, "tax"):
-        terms["tax"] = tax
-        included.append(tax)
-    expected = sum(terms.values(), base)
-    slack = _CASH_ROUNDING if _shown(total)[-1] in "05" else _CENT
-    passed = any(abs(expected - twice - total) <= slack for twice in _subsets(included))
+    base = added if subtotal is None else subtotal
+    terms = _terms(data, base)
+    included = [
+        term
+        for key, term in terms.items()
+        if key == "tax"
+        or term in lines.values()
+        or added + term == base
+        or (key == "discount" and _is_discount_in_the_lines(data))
+    ]
+    expected, slack = sum(terms.values(), base), _rounding(data, total, base)
+    # A credit note may have its minus on the total alone.
+    passed = any(abs(abs(expected - twice) - abs(total)) <= slack for twice in _subsets(included))
     named = ", ".join(["lines" if subtotal is None else "subtotal", *terms])
     message = f"The sum ({named}) is {_shown(expected)}, and the total is {_shown(total)}."
-    if passed and abs(expected - total) > slack:
+    if passed and abs(abs(expected) - abs(total)) > slack:
         message += " The difference is an amount that the prices already include."
     pointers = [f"/{key}" for key in ("total", *terms)]
     pointers += list(lines) if subtotal is None else ["/subtotal"]
@@ -133,7 +205,7 @@ def _tax(data: Data) -> Iterator[Check]:
     """A model that is lost repeats one amount in every field, and those can cancel out."""
     if (tax := _amount(data, "tax")) and (total := _amount(data, "total")):
         message = f"The tax is {_shown(tax)}, of a total of {_shown(total)}."
-        yield Check("tax", abs(tax) < abs(total) * _HIGHEST_TAX, message, ["/tax"])
+        yield Check("tax", abs(tax) < abs(total) * HIGHEST_TAX_RATE, message, ["/tax"])
 
 
 def _date(data: Data) -> Iterator[Check]:

@@ -10,13 +10,15 @@ from contextlib import suppress
 from typing import Any
 
 from ..contract.request import Logprob
-from ..values.printed import amounts
+from ..values.amounts import read_amount
 
 _CLOSING = b"]}"
 _MOST_COPIES = 5  # of one line, unless the total has room for more
 
 
 class LineItems:
+    """Follows a preset's answer, to see when its lines loop and where it can be closed."""
+
     def __init__(self) -> None:
         self.is_stuck = False
         self._tokens: list[Logprob] = []
@@ -50,4 +52,4 @@ class LineItems:
 
 
 def _size(amount: Any) -> float:
-    return abs(float(next(iter(amounts(str(amount))), 0)))
+    return abs(float(next(iter(read_amount(str(amount))), 0)))

@@ -10,7 +10,7 @@ def _object(**properties: Any) -> dict[str, Any]:
 
 
 def _field(kind: str, description: str = "", **more: str) -> dict[str, Any]:
-    """Null is allowed, since a model that must give a value makes one up."""
+    """A field's schema. Null is allowed, since a model that must give a value makes one up."""
     return {"type": [kind, "null"], **more} | ({"description": description} if description else {})
 
 

@@ -7,12 +7,12 @@ from babel import Locale, UnknownLocaleError
 
 
 class Conventions(NamedTuple):
-    """The caller's locale, and what the document itself shows. `conventions_of` finds the rest."""
+    """The caller's locale, and what the document itself shows. See `conventions_of`."""
 
     locale: str | None = None
     decimal_mark: str | None = None  # "." or ","
     date_order: str | None = None  # "dmy" or "mdy"
-    currency: str | None = None  # an ISO 4217 code
+    currencies: frozenset[str] = frozenset()  # the ISO 4217 codes that its currency may have
     years: frozenset[int] = frozenset()  # of the dates that read only one way
 
 
