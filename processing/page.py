@@ -17,6 +17,7 @@ Kind = Literal["heading", "paragraph", "list", "table", "formula", "code", "pict
 Style = Literal["bold", "italic", "code", "formula", "superscript", "subscript"]
 
 STRIKE = "\u0336"  # COMBINING LONG STROKE OVERLAY
+UNKNOWN = "\ufffd"  # a glyph whose font does not say which letter it is
 TICKED, UNTICKED = "\u2612", "\u2610"
 
 
@@ -37,6 +38,7 @@ class Word(NamedTuple):
     size: float = 0  # of its font, if that is known
     is_bold: bool = False
     is_hidden: bool = False  # the invisible text that a scanner lays over a scan's print
+    is_ocr: bool = False  # whether our own OCR read it
 
     def part(self, start: int, stop: int) -> Box:
         """The box of `text[start:stop]`."""
@@ -126,6 +128,7 @@ class Page(NamedTuple):
     margins: tuple[str, ...] = ()  # running heads and feet
     flaw: str | None = None  # why the words or blocks are not all that a reader sees
     samples: tuple[tuple[str, Word], ...] = ()  # a few words of each font, for OCR to check
+    has_all_words: bool = True  # even so, if its only flaw is in its layout
 
     @property
     def is_sound(self) -> bool:

@@ -9,7 +9,7 @@ from .prose import joined_lines
 from .runs import Row, Rules, Run
 from .tables import LINE_GAP, gap
 
-_ALIGNED = 0.15  # in heights of a line
+_ALIGNED = 0.2  # in heights of a line
 
 _Span = tuple[int, int]  # the first and the last column
 _Placed = dict[_Span, list[Run]]  # a row: the lines of each of its cells
@@ -38,7 +38,10 @@ class _Column:
 def build_table(rows: list[Row], rules: Rules) -> tuple[Table, bool]:
     """The table, and whether each of its figures has a column that is certain."""
     columns = _columns(rows)
-    rows = [[part for run in row for part in _parted(run, columns)] for row in rows]
+    rows = [
+        [part for run in row for part in _parted(run, columns, is_head=number < 2)]
+        for number, row in enumerate(rows)
+    ]
     columns = _columns(rows)
     head_rows = next((n for n, row in enumerate(rows) if any(run.is_figure for run in row)), 1)
     if not head_rows and len(rows[0]) > 2 and not _columns_are_shared(columns):
@@ -86,22 +89,22 @@ def _divided(column: _Column, number: int, second: Run) -> list[_Column]:
     return [left, right]
 
 
-def _parted(run: Run, columns: list[_Column]) -> list[Run]:
+def _parted(run: Run, columns: list[_Column], is_head: bool) -> list[Run]:
     """Cells with only a space between them, split where the parts line up with the columns."""
-    if len(_under(run, columns)) < 2:
+    found = _under(run, columns)
+    if len(found) < 2:
         return [run]
-    words = run.split(range(1, len(run.words)))
-    places = [_under(word, columns) for word in words]
-    if any(len(place) > 1 for place in places):
-        return [run]
-    starts, before = [], None
-    for number, place in enumerate(places):
-        if place and before and place != before:
-            starts.append(number)
-        before = place or before
-    parts = run.split(starts)
-    is_aligned = all(columns[_under(part, columns)[-1]].aligns(part) for part in parts[1:])
-    return parts if is_aligned else [run]
+    own, following = columns[found[0]], columns[found[1]]
+    reach = _ALIGNED * run.height
+    for start in range(1, len(run.words)):
+        first, rest = run.split([start])
+        if first.right > following.left + reach or rest.left < own.right - reach:
+            continue
+        others = _parted(rest, columns[found[1] :], is_head)
+        is_aligned = abs(first.right - own.right) < reach or following.aligns(others[0])
+        if is_aligned and (is_head or first.is_figure or others[0].is_figure):
+            return [first, *others]
+    return [run]
 
 
 def _columns_are_shared(columns: list[_Column]) -> bool:
@@ -122,7 +125,7 @@ def _join_heads_to_values(columns: list[_Column], head_rows: int, rules: Rules) 
     def is_headless(column: _Column) -> bool:
         return min(column.runs) >= head_rows
 
-    for values in [column for column in columns if is_headless(column)]:
+    for values in [c for c in columns if is_headless(c) and (c.has_figures or len(c.runs) > 1)]:
         at = next(n for n, column in enumerate(columns) if column is values)
         sides = [at - 1, at + 1] if values.has_figures else [at + 1, at - 1]
         for head in (columns[side] for side in sides if 0 <= side < len(columns)):
@@ -178,18 +181,19 @@ def _whole_rows(lines: list[_Placed], columns: list[_Column], rules: Rules) -> l
         row = rows[-1]
         shared = [span for span in line if span in row]
         is_sparse = len(shared) < max(len(row), len(line))
+        is_labelled = min(row) in shared and len(shared) > 1
         is_wrapped = all(_goes_on(row[s][-1], line[s][0], limits[s[1]]) for s in shared)
         next_space = gaps[at + 1] if at + 1 < len(gaps) and not ruled[at + 1] else LINE_GAP * 9
         if is_ruled or _clash(row, line, figures, space):
             belongs = False
         elif is_grid:
-            belongs = is_sparse or is_wrapped
+            is_detail = _has_figures(row, figures) and not _has_figures(line, figures)
+            belongs = is_wrapped or is_detail or (is_sparse and not is_labelled)
         elif next_space < space - _ALIGNED or space > LINE_GAP:
             belongs = False
         else:
             is_tight = space < row_gap - _ALIGNED
             is_indented = min(line)[0] > min(row)[0] and len(shared) == len(line)
-            is_labelled = {min(row), max(row)} <= {*shared}
             belongs = (is_sparse and not is_labelled and (is_tight or is_indented)) or (
                 is_wrapped and bool(shared) and (is_tight or not is_labelled)
             )
@@ -207,21 +211,21 @@ def _row_gap(lines: list[_Placed], gaps: list[float]) -> float:
     return median(over or gaps or [0])
 
 
+def _has_figures(row: _Placed, columns: set[_Span]) -> bool:
+    return any(run.is_figure for span in row.keys() & columns for run in row[span])
+
+
 def _clash(row: _Placed, line: _Placed, figures: set[_Span], space: float) -> bool:
     """Whether a line cannot be part of a row: each has figures, or their cells do not match."""
     for first, last in line:
         if any(start <= last and first <= end for start, end in row.keys() - {(first, last)}):
             return True
-    ours, theirs = (
-        {span for span, runs in each.items() if span in figures and any(r.is_figure for r in runs)}
-        for each in (row, line)
-    )
-    if theirs & row.keys():
+    if _has_figures(line, figures & row.keys()):
         return True
     if any(line[span][0].is_bold > row[span][-1].is_bold for span in line.keys() & row.keys()):
         return True
     # A cell that is centred in its row overlaps the lines of the cells beside it.
-    return bool(ours and theirs) and space > -_ALIGNED
+    return _has_figures(row, figures) and _has_figures(line, figures) and space > -_ALIGNED
 
 
 def _goes_on(above: Run, below: Run, limit: float) -> bool:

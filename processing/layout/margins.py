@@ -17,6 +17,7 @@ _PAGE_NUMBER = re.compile(
     re.IGNORECASE,
 )
 _LONE_NUMBER = re.compile(r"(?:[-\u2013] ?(?=.*[-\u2013]$))?(\d{1,3}|[ivx]{1,6})(?: ?[-\u2013])?")
+_CHAPTER = re.compile(r"(?i)\b(?:chapter|section|part|kapitel|chapitre) \d\d?\b\.?")
 _SHARE = re.compile(r"(\d{1,3}) ?(?:/|of) ?\d{1,3}")
 _FIGURE = re.compile(r"(?<![^\W\d])\d|\d\d")  # "DB2" has none, and "INV42" has
 _SUM = re.compile(r"(?i)total|amount|balance|sum|betrag|\b(?:no|nr|number)\W*$|[:#$\u00a3\u20ac]$")
@@ -46,7 +47,8 @@ def find_margins(
             return False
         is_small = line.height < _SMALLER * usual
         rest = _without_page_number(row, number, is_small or is_repeated(line.text))
-        if any(_FIGURE.search(word) and word.strip(".,:;") not in in_body for word in rest.split()):
+        words = _CHAPTER.sub("", rest).split()
+        if any(_FIGURE.search(word) and word.strip(".,:;") not in in_body for word in words):
             return False
         if line.height > 1.3 * usual:
             return False
@@ -63,7 +65,7 @@ def find_margins(
             if not is_margin(at, is_head):
                 break
             above, below = sorted([at, order[count]])
-            if gap(lines[above], lines[below]) > _LEAST_GAP:
+            if gap(lines[above], lines[below]) > _LEAST_GAP or lines[at].text == str(number):
                 found = sorted(order[:count])
         return [rows[at] for at in found]
 

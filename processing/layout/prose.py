@@ -14,11 +14,12 @@ _LARGER = 1.15  # than the usual print
 _LEVELS = (1.9, 1.35, _LARGER)  # the least size of a heading of level 1, 2 and 3
 _HEADING_WORDS = 15
 # A dash before an amount is its sign.
-_BULLET = re.compile(rf"[{BULLETS}]\s*|[-\u2013*]\s+(?!\W?\s*\d)|(?=[{TICKED}{UNTICKED}] )")
+_BULLET = re.compile(rf"[{BULLETS}]\s*|[-\u2013]\s+(?!\W?\s*\d)|(?=[{TICKED}{UNTICKED}] )")
 _NUMBER = re.compile(r"(\d{1,3}[.)])\s+")
 _SECTION = re.compile(r"\d{1,2}((?:\.\d{1,2})*)\.?\s+[^\W\d]")
 _AMOUNT = re.compile(r"\d[.,]\d\d\b")
 _UNSPACED = re.compile(r"[\u3000-\u30ff\u4e00-\u9fff\uff00-\uffef]{2}")
+_WORD = re.compile(rf"{_UNSPACED.pattern}|(?<!\S)\S*[^\W\d]\S*")
 _CONJUNCTIONS = {"and", "or", "und", "oder", "bzw.", "en", "of"}  # as in "pre- and post-war"
 _HYPHENATED = {"self", "non", "well", "third", "cross", "half", "full", "high", "low", "long"}
 
@@ -111,17 +112,19 @@ def _is_heading(stack: list[Run], size: float) -> bool:
     if size > _LARGER:
         return len(stack) <= 2 or size > _LEVELS[1]
     is_bold = len(stack) == 1 and stack[0].is_bold and size > 0.95
+    is_bold &= all(b[0] - a[2] < 2 * stack[0].height for a, b in pairwise(stack[0].boxes))
     is_figure = _AMOUNT.search(text) and not _SECTION.match(text)
     return is_bold and not is_figure and text[-1] not in ".,;:"
 
 
 def _paragraphs(stack: list[Run]) -> list[list[Run]]:
     right, paragraphs = max(line.right for line in stack), [stack[:1]]
-    is_narrow = sum(len(line.text) for line in stack) < 5 * PROSE_WORDS * len(stack)
+    is_narrow = max(len(_WORD.findall(line.text)) for line in stack) < PROSE_WORDS
     for above, line in pairwise(stack):
         # A line whose next word would have fitted was ended on purpose.
         is_ended = (is_narrow or above.would_take(line, right)) and above.text[-1] not in "-\u00ad"
         is_ended |= "...." in above.text.replace(" ", "")  # a line of a table of contents
+        is_ended |= line.text[0] == "*" or (above.text[-1] == ":" and line.text[0].isupper())
         if is_ended or _BULLET.match(line.text) or _NUMBER.match(line.text):
             paragraphs.append([])
         paragraphs[-1].append(line)

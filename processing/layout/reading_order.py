@@ -1,25 +1,27 @@
 """Reading order: a page's columns of prose, and the rows within each."""
 
+import math
 import re
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from itertools import chain, pairwise
 
 from ..page import TICKED, UNTICKED
 from .runs import Row, Rules, Run, tight_cells
 
 PROSE_WORDS = 5  # of a line
 BULLETS = "\u00b7\u2022\u2023\u25a0\u25aa\u25ba\u25cf\u25e6\u27a2"
-_MARKER_GAP = 2.5  # in heights of a line
+_MARKER_GAP, _BAND_GAP, _GUTTER = 2.5, 1.5, 2  # in heights of a line
 _SIGN = re.compile(r"[-\u2212]?[$\u00a3\u00a5\u20a0-\u20bf]")
 
 
 def regions(runs: list[Run]) -> Iterator[list[Run]]:
-    """What is above two columns of prose, each of them, and what is below."""
+    """What is above two columns, each of them, and what is below."""
     waiting = [runs]
     while waiting:
-        if parts := _around_a_gutter(region := waiting.pop()):
+        region = waiting.pop()
+        if parts := _around_a_gutter(region) or _around_side_by_side_blocks(region):
             waiting += reversed(parts)
         elif region:
             yield region
@@ -44,6 +46,42 @@ def _around_a_gutter(runs: list[Run]) -> list[list[Run]]:
                 below = [run for run in runs if run not in inside and run.top >= top]
                 return [above, left, right, below]
     return []
+
+
+def _around_side_by_side_blocks(runs: list[Run]) -> list[list[Run]]:
+    """Two blocks such as addresses, which are drawn in turn and whose lines are not level."""
+    order = {run: number for number, run in enumerate(runs)}
+    bands = _apart(runs, lambda run: (run.top, run.bottom), _BAND_GAP)
+    for at, band in enumerate(bands):
+        left, *others = _apart(band, lambda run: (run.left, run.right), _GUTTER)
+        right = [run for other in others for run in other]
+        if min(len(left), len(right)) < 3:
+            continue
+        on_the_left = set(left)
+        sides = [run in on_the_left for run in sorted(band, key=order.__getitem__)]
+        turns = sum(one != other for one, other in pairwise(sides))
+        fewer, more = sorted((left, right), key=len)
+        lines = {round(run.bottom) + step for run in more for step in (-1, 0, 1)}
+        level = sum(round(run.bottom) in lines for run in fewer)
+        if turns <= 2 and level <= len(fewer) / 2:
+            parts = chain(*bands[:at]), left, right, chain(*bands[at + 1 :])
+            return [sorted(part, key=order.__getitem__) for part in parts]
+    return []
+
+
+def _apart(
+    runs: list[Run], extent: Callable[[Run], tuple[float, float]], least_gap: float
+) -> list[list[Run]]:
+    """The groups that a gap of so many heights of a line parts, along one axis."""
+    groups: list[list[Run]] = []
+    reached = -math.inf
+    for run in sorted(runs, key=extent):
+        start, end = extent(run)
+        if start - reached > least_gap * run.height:
+            groups.append([])
+        groups[-1].append(run)
+        reached = max(reached, end)
+    return groups
 
 
 def _is_prose(runs: list[Run]) -> bool:

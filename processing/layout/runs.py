@@ -12,7 +12,8 @@ from ..page import STRIKE, Box, Line, Word, around
 # In heights of a line.
 _CELL_GAP, _TIGHT_CELL_GAP = 0.9, 0.4
 _LEAST_SKEW = 0.002  # as a slope
-_FIGURE = re.compile(r"\W*(?:[^\W\d]{1,3}\W*)?\d[\d\W]*(?:[^\W\d]{1,5}\W*)?")
+_FIGURE = re.compile(r"\W*(?:[^\W\d]{1,3}\W+|[A-Z]{3})?\d[\d\W]*(?:[^\W\d]{1,5}\W*)?")
+_DECIMAL = re.compile(r"\W{0,2}\d[\d.,']*[.,]\d\d+%?")
 
 
 class Frame(NamedTuple):
@@ -140,7 +141,9 @@ def tight_cells(run: Run) -> list[Run]:
     for number, width in enumerate(widths, 1):
         left, _, right, _ = run.boxes[number]
         monospaced_space = 1.1 * (right - left) / len(run.words[number].text)
-        if width > max(least, monospaced_space):
+        pair = run.words[number - 1 : number + 1]
+        are_amounts = all(_DECIMAL.fullmatch(word.text) for word in pair)
+        if are_amounts or width > max(least, monospaced_space):
             starts.append(number)
     return run.split(starts)
 

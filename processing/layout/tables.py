@@ -8,7 +8,7 @@ from .runs import Row, Rules, Run
 # In heights of a line.
 LINE_GAP = 0.7
 _ROW_GAP, _WIDE_ROW_GAP = 1.8, 4
-_MOST_LONE_LINES = 6  # between two rows of a table
+_MOST_LONE_LINES, _MOST_NOTES = 8, 2  # between two rows of a table
 
 
 def group_rows(rows: list[Row], rules: Rules) -> Iterator[list[Row]]:
@@ -43,24 +43,32 @@ def gap(above: Run, below: Run) -> float:
 def _end_of_table(rows: list[Row], lines: list[Run], start: int, rules: Rules) -> int:
     """The place after the last row of the table that `rows[start]` begins."""
     end, fullest, last = start + 1, rows[start], rows[start]
+    has_figures = any(run.is_figure for run in fullest)
+    widest, notes = 0.0, 0  # since its last row: the widest gap, and the lines that run across
     for at in range(end, len(rows)):
         row, space = rows[at], gap(lines[at - 1], lines[at])
-        if at - end > _MOST_LONE_LINES or space > _WIDE_ROW_GAP:
+        widest = max(widest, space)
+        is_ruled_off = rules.is_between_rows(lines[at - 1], row[0])
+        if at - end > _MOST_LONE_LINES or notes > _MOST_NOTES or space > _WIDE_ROW_GAP:
             break
         if len(row) == 1:
             covered = sum(overlap(run, row[0]) for run in fullest)
             is_wide = row[0].right - row[0].left > 0.6 * (fullest[-1].right - fullest[0].left)
-            if (is_wide and covered > 1) or (space > _ROW_GAP and end > start + 1):
-                break
-            is_close = space < LINE_GAP and not rules.is_between_rows(lines[at - 1], row[0])
-            if at == end and is_close and covered == 1 and _trails(row[0], rows[at - 1], fullest):
+            notes += is_wide and covered > 1
+            is_close = at == end and space < LINE_GAP and not is_ruled_off
+            if is_close and covered == 1 and _trails(row[0], rows[at - 1], fullest):
                 end = at + 1
             continue
-        if space > _ROW_GAP and not (_lines_up(row, last) or _lines_up(row, fullest)):
+        is_first_item = not has_figures and min(len(row), len(fullest)) > 3
+        is_first_item &= any(run.is_figure for run in row)
+        is_like = _lines_up(row, last) or _lines_up(row, fullest) or is_first_item
+        if (notes or widest > _ROW_GAP) and not is_like:
             break
-        if _is_new_head(row, fullest, rows[start:at], space):
+        if (is_ruled_off or widest > LINE_GAP / 2) and _is_new_head(row, last, fullest, widest):
             break
         end, last, fullest = at + 1, row, max(fullest, row, key=len)
+        has_figures |= any(run.is_figure for run in row)
+        widest, notes = 0, 0
     return end
 
 
@@ -77,7 +85,11 @@ def _trails(line: Run, above: Row, fullest: Row) -> bool:
         line.right < fullest[1].left
         and abs(line.left - above[0].left) < line.height
         and not (line.is_bold and not above[0].is_bold)
-        and (line.text[0].islower() or not above[0].would_take(line, fullest[1].left))
+        and (
+            line.text[0].islower()
+            or not above[0].would_take(line, fullest[1].left)
+            or not any(run.is_figure for run in above)  # addresses side by side
+        )
     )
 
 
@@ -97,11 +109,11 @@ def _lines_up(row: Row, other: Row) -> bool:
     return all(sum(overlap(run, each) for each in other) == 1 for run in row)
 
 
-def _is_new_head(row: Row, fullest: Row, before: list[Row], space: float) -> bool:
+def _is_new_head(row: Row, last: Row, fullest: Row, space: float) -> bool:
     """Whether a row heads another table: it has no figure, stands out, and has other columns."""
-    if len(row) < 3 or any(run.is_figure for run in row) or space < LINE_GAP / 2:
+    if len(row) < 3 or any(run.is_figure for run in row):
         return False
-    is_bolder = all(run.is_bold for run in row) and not all(run.is_bold for run in before[-1])
+    is_bolder = all(run.is_bold for run in row) and not all(run.is_bold for run in last)
     is_like = len(row) <= len(fullest) and all(
         sum(overlap(run, each) for each in fullest) == 1 for run in row
     )

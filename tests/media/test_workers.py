@@ -18,7 +18,7 @@ from PIL import Image
 
 from processing.errors import RequestError
 from processing.pages import Pages
-from processing.pdf.text_layer import read_page
+from processing.pdf.page_reading import read_page
 from processing.picture import Size
 from processing.video import FrameRule
 from vlscore.contract.request import Upload

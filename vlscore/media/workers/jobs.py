@@ -8,8 +8,9 @@ from PIL import Image
 
 from processing.files import count_pages, open_file
 from processing.pages import Pages
+from processing.pdf.page_reading import read_page
 from processing.pdf.rendering import stored_text
-from processing.pdf.text_layer import page_markdown, read_page
+from processing.pdf.text_layer import page_markdown
 from processing.picture import Size
 from processing.words import page_letters
 
