@@ -254,12 +254,14 @@ def test_the_request_id_of_the_first_release_never_changes():
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_results_resume_as_an_editor_saves_them(encoding):
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\r"), ("utf-8-sig", "\n"), ("utf-16", "\r\n")]
+)
+def test_results_resume_as_an_editor_saves_them(encoding, newline):
     put("in/a.pdf", pdf("é"))
     batch()
     text = json.dumps(json.loads(OUT.read_text()), ensure_ascii=False)
-    OUT.write_text(f"\n{text}", encoding, newline="\r\n")
+    OUT.write_text(f"{text}\n\n ", encoding, newline=newline)
     put("in/b.pdf", pdf("b"))
     assert (batch(), answers()) == (["b"], {"a.pdf": "é", "b.pdf": "b"})
 

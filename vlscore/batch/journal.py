@@ -7,6 +7,7 @@ format 1, each line is an object with `file`, `format` and `request_id`, and the
 import fcntl
 import json
 import os
+import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -32,7 +33,7 @@ def read_journal(path: Path) -> list[Entry]:
 
 
 def _parse(content: bytes, path: Path) -> list[Entry]:
-    lines = content.decode(json.detect_encoding(content), "replace").split("\n")
+    lines = re.split(r"\r\n?|\n", content.decode(json.detect_encoding(content), "replace"))
     entries = []
     for number, line in enumerate(lines, 1):
         try:
@@ -45,7 +46,7 @@ def _parse(content: bytes, path: Path) -> list[Entry]:
             found = None
         if not isinstance(found, dict) or not isinstance(found.get("file"), str):
             raise StartupError(f"Line {number} of {path} is not a row of `vlscore batch` results.")
-        if found.get("format", FORMAT) != FORMAT:
+        if str(found.get("format", FORMAT)) != str(FORMAT):
             raise StartupError(f"{path} has format {found['format']}, from a newer vlscore.")
         entries.append(found)
     return entries
