@@ -32,6 +32,7 @@ RIGHT = {
     "and taken off below": invoice([(1, 50, 40)], 50, 7.6, 47.6, discount=10),
     "gross prices, net amounts": invoice([(3, 11.9, 30)], 30, 5.7, 35.7),
     "gross amounts, two rates": invoice([(4, 25, 119), (2, 45, 96.3)], 190, 25.3, 215.3),
+    "gross amounts, small prices": invoice([(1, 160, 160), (200, 0.1, 23.8)], 180, 3.8, 183.8),
     "a price for 100": invoice([(250, 12.4, 31)], 31, 5.89, 36.89),
     "a price for 1,000": invoice([(3500, 10.5, 36.75)], 36.75, 6.98, 43.73),
     "rupees": invoice([(3, 411, 1233)], 1233, 221.94, 1455, currency="₹"),

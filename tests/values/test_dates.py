@@ -30,6 +30,7 @@ ONE_DAY = [
 FORMS = [
     *((text, None, DAY) for text in ONE_DAY),
     ("15. Jänner 2024", None, "2024-01-15"),
+    ("1 - July 31, 2014", None, "2014-07-31"),
     ("15. Feber 2024", None, "2024-02-15"),
     ("15 setiembre 2024", None, "2024-09-15"),
     ("15 ม.ค. 2567", None, "2024-01-15"),

@@ -53,6 +53,18 @@ class Converter:
         number = _number_in(path, text)
         return read_amount(number, conventions, is_unit_price=role is Role.UNIT_PRICE)
 
+    def likeliest(self, values: Sequence[Any], path: Path, text: str) -> Reading:
+        """The first of a field's dates or numbers, with a warning if there is another."""
+        if len(values) == 1:
+            return Reading(values[0])
+        code = "ambiguous_date" if isinstance(values[0], str) else "ambiguous_amount"
+        message = (
+            f"{quoted(pointer(path), 200)} is printed as {quoted(text)}, which was taken as "
+            f"{values[0]} and may be {' or '.join(map(str, values[1:]))}."
+        )
+        advice = "" if self.conventions.locale else " `locale` may settle it."
+        return Reading(values[0], Notice(code, message + advice, pointer(path)))
+
     def printed_date(self, converted: str) -> str | None:
         """The page's figures for a date that the model converted, unless it is plainly printed."""
         day = iso_date(converted)
@@ -111,18 +123,6 @@ def possible_amounts(path: Path, text: str) -> list[Decimal]:
     """Every reading that a copy's digits allow, whatever its currency and the conventions say."""
     number = _READS_TWO_WAYS.search(text)
     return read_amount(number[0] if number else _number_in(path, text))
-
-
-def first_reading(values: Sequence[Any], path: Path, text: str) -> Reading:
-    """The likeliest of a field's dates or numbers, with a warning if there is another."""
-    if len(values) == 1:
-        return Reading(values[0])
-    code = "ambiguous_date" if isinstance(values[0], str) else "ambiguous_amount"
-    message = (
-        f"{quoted(pointer(path), 200)} is printed as {quoted(text)}, which was taken as "
-        f"{values[0]} and may be {' or '.join(map(str, values[1:]))}."
-    )
-    return Reading(values[0], Notice(code, message, pointer(path)))
 
 
 def json_number(amount: Decimal) -> int | float:

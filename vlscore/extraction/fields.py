@@ -25,7 +25,6 @@ from .conversion import (
     MAYBE_A_START,
     Converter,
     Reading,
-    first_reading,
     is_misconverted,
     json_number,
     possible_amounts,
@@ -283,7 +282,7 @@ class AnswerFields:
             days = [day for day in self._converter.dates(text) if not self._schema.fault(day, part)]
             days.sort(key=lambda day: f'"{day}"' != leaf.spelling)  # the model's own choice first
             if days:
-                return first_reading(days, leaf.path, text)
+                return self._converter.likeliest(days, leaf.path, text)
         if "integer" in types and not (leaf.spelling.startswith('"') and "string" in types):
             amounts = self._converter.amounts(leaf.path, text)
             if leaf.spelling not in text:  # so the model converted it, and its choice comes first
@@ -294,7 +293,7 @@ class AnswerFields:
     def _number(self, leaf: Leaf, amounts: list[Decimal], text: str) -> Reading | None:
         part = self._part(leaf.path)
         numbers = [n for n in map(json_number, amounts) if not self._schema.fault(n, part)]
-        return first_reading(numbers, leaf.path, text) if numbers else None
+        return self._converter.likeliest(numbers, leaf.path, text) if numbers else None
 
     def _absent(self, leaf: Leaf, text: str) -> Reading | None:
         """Null, where that is allowed, for words with no digit. All but "N/A" get a warning."""

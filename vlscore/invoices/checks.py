@@ -92,20 +92,17 @@ def _is_discount_in_the_lines(data: Data) -> bool:
 
 def _line_amounts(data: Data) -> Iterator[Check]:
     tax, total = (abs(_amount(data, key) or Decimal()) for key in ("tax", "total"))
-    factors = (
-        [Decimal(1), total / (total - tax), (total - tax) / total]
-        if 0 < tax < total
-        else [Decimal(1)]
-    )
+    lines = _priced_lines(data)
+    # The tax may be in all the prices and none of the amounts, or the other way round.
+    factors = [total / (total - tax), (total - tax) / total] if 0 < tax < total else []
+    is_taxed_alike = any(all(line.fits(factor) for line in lines.values()) for factor in factors)
     # Only an amount that the sums bear out may differ from the product.
     sums = [*_lines_add_up(data)] or [*_total_adds_up(data)]
     is_borne_out = any(check.passed for check in sums)
-    is_discounted = is_borne_out and _is_discount_in_the_lines(data)
+    all_fit = is_taxed_alike or (is_borne_out and _is_discount_in_the_lines(data))
     fits = {
-        index: is_discounted
-        or any(map(line.fits, factors))
-        or (is_borne_out and line.has_hidden_term(is_taxed=bool(tax)))
-        for index, line in _priced_lines(data).items()
+        index: all_fit or line.fits() or (is_borne_out and line.has_hidden_term(bool(tax)))
+        for index, line in lines.items()
     }
     if wrong := [number for number, fit in fits.items() if not fit]:
         named = ", ".join(str(number + 1) for number in wrong[:_MOST_NAMED])
@@ -115,7 +112,7 @@ def _line_amounts(data: Data) -> Iterator[Check]:
         yield Check("line_amounts", False, message, pointers)
     elif fits:
         message = "Quantity times unit price is each line's amount"
-        is_exact = all(line.fits() for line in _priced_lines(data).values())
+        is_exact = all(line.fits() for line in lines.values())
         message += "." if is_exact else ", allowing for a discount, a tax or a price for 100."
         yield Check("line_amounts", True, message, [])
 

@@ -12,6 +12,7 @@ CENT = Decimal("0.01")
 HIGHEST_TAX_RATE = Decimal("0.3")
 _HIGHEST_DISCOUNT = Decimal("0.8")  # 90% or 99% off is what a lost decimal mark looks like
 _RATE_STEP = Decimal("0.005")  # rates of tax and discount are whole or half percents
+_MOST_OFF = Decimal("0.015")  # a rounded price, as a share of the true one
 _PRICE_BASES = (100, 1000)
 
 
@@ -30,7 +31,7 @@ class Line(NamedTuple):
     def fits(self, factor: Decimal = Decimal(1)) -> bool:
         """Whether the amount is the product times `factor`. The price too may have been rounded."""
         last_place = min(CENT, Decimal(1).scaleb(int(self.price.normalize().as_tuple().exponent)))
-        slack = self.rounding + self.quantity * factor * last_place / 2
+        slack = self.rounding + self.quantity * factor * min(last_place / 2, self.price * _MOST_OFF)
         return abs(self.product * factor - self.amount) < slack
 
     def has_hidden_term(self, is_taxed: bool) -> bool:
@@ -40,11 +41,12 @@ class Line(NamedTuple):
         bases = [base for base in _PRICE_BASES if self.quantity * 10 >= base]
         if not self.amount or any(self.fits(1 / Decimal(base)) for base in bases):
             return True
-        if any(misreading.fits() for misreading in self._misreadings()):
+        if any(abs(other.product - self.amount) <= self.rounding for other in self._misreadings()):
             return False
         gap = self.product - self.amount
         # A round sum off, unless that is just another quantity at the full price.
-        if 0 < gap <= self.amount and is_whole(gap) and not is_whole(self.amount / self.price):
+        is_round = is_whole(gap if gap < 10 else gap / 5)
+        if 0 < gap <= self.amount and is_round and not is_whole(self.amount / self.price):
             return True
         if 0 < gap <= self.product * _HIGHEST_DISCOUNT and is_round_rate(
             gap, self.product, self.rounding

@@ -73,6 +73,8 @@ def read_amount(
     currencies = _currencies(match, conventions)
     is_unit_price |= bool(match["per"])
     sizes = _sizes(match["number"], conventions, currencies, is_unit_price)
+    if match["exponent"]:  # 2.000E+01 has no thousands
+        sizes = sorted(sizes_by_mark(match["number"]).values())[:1]
     if match["side"] == "cr" and "INR" in currencies and sizes:  # a credit, or crores
         return [sizes[0].copy_negate(), sizes[0].scaleb(7)]
     signs, exponent = _signs(match, conventions, currencies), match["exponent"] or ""

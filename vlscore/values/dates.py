@@ -29,7 +29,7 @@ _MONTH = (
     r"|\p{Arabic}{2,9}(?: \p{Arabic}{2,9})?)"
 )
 _ROMAN = "i ii iii iv v vi vii viii ix x xi xii".split()
-_YEAR = r"(?:[พค]\. ?ศ\. ?)?(?<year>\d{4}|\d\d(?![:.,]\d))"
+_YEAR = r"(?:[พค]\. ?ศ\. ?)?(?<year>\d{4}|\d\d(?![:.,]\d| ?, ?(?:19|20)\d\d\b))"
 _GAP = r"[ .,/'\u05f3\u0970-]{0,3}(?:(?:de|del|of|day of|m\.) |d')?"
 _MARK, _SAME_MARK = r" ?(?<mark>[./-]) ?", r" ?\g<mark> ?"
 _DATE = regex.compile(
