@@ -41,7 +41,8 @@ class Line(NamedTuple):
         bases = [base for base in _PRICE_BASES if self.quantity * 10 >= base]
         if not self.amount or any(self.fits(1 / Decimal(base)) for base in bases):
             return True
-        if any(abs(other.product - self.amount) <= self.rounding for other in self._misreadings()):
+        slack = self.rounding + self.amount / 500  # the true price may be a rounded one too
+        if any(abs(other.product - self.amount) <= slack for other in self._misreadings()):
             return False
         gap = self.product - self.amount
         # A round sum off, unless that is just another quantity at the full price.
