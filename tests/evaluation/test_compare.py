@@ -1,7 +1,10 @@
 """The rule that says whether a value is the true one."""
 
+import random
+from decimal import Decimal
 
 import pytest
+from babel.numbers import format_currency
 
 from vlscore.evaluation.compare import compare
 from vlscore.values.conventions import Conventions
@@ -24,7 +27,7 @@ LONG = "12345678901234567890123456789012"
         *(
             case
             for answer in (
-                *("Total -100.00", "Total 100.00-", "Total (100.00)"),
+                *("Total -100.00", "Total 100.00-", "Total (100.00)", "Balance 100.00 CR"),
                 *("You owe \u2212$100.00 today.", "Total $-100", "It comes to minus 100."),
             )
             for case in (("-100.00", answer, "right"), ("100.00", answer, "near"))
@@ -38,7 +41,9 @@ LONG = "12345678901234567890123456789012"
         ("R1001", "R01001", "near"),
         ("RM31", 31, "right"),
         ("RM31", "RM 31.00", "right"),
+        ("CAD 10.50", "USD 10.50", "wrong"),
         ("$20", "CAD 20.00", "right"),
+        ("$20", "The total is 20 €.", "wrong"),
         ("19%", 19, "right"),
         ("19%", 0.19, "right"),
         ("19.0 %", "The rate is 19%, or 3.80.", "right"),
@@ -76,7 +81,7 @@ LONG = "12345678901234567890123456789012"
         ("09/01/2019", "The date is 9/1/2019.", "right"),
         ("2019-01-09", "09/01/2019", "right"),
         ("2014-08-03", "The date is August 3rd, 2014.", "right"),
-        ("19/05/18", "19-05-2018 10:42", "right"),
+        ("19/05/2018", "19-05-2018 10:42", "right"),
         ("2014-05-07", "7. Mai 2014", "right"),
         ("41854", "2014-08-03", "right"),
         ("09/01/2019", "01/09/2019", "unclear"),
@@ -108,9 +113,29 @@ def test_values_compare_as_a_person_would(truth, value, verdict):
     assert compare(truth, value) == verdict
 
 
+def test_a_long_list_matches_in_any_order_and_spelling():
+    truth = "; ".join(f"Item {n}; {n}.50 EUR" for n in range(200))
+    values = [each for n in reversed(range(200)) for each in (f"ITEM-{n}", n + 0.5)]
+    assert compare(truth, values) == "right"
+    assert compare(truth, [*values[1:], "Other"]) == "near"
+
+
 def test_a_locale_settles_what_reads_two_ways():
     assert compare("09/01/2019", "2019-09-01", Conventions("en-GB")) == "near"
     assert compare("09/01/2019", "2019-01-09", Conventions("en-GB")) == "right"
     assert compare("2019-01-09", "01/09/2019", Conventions("en-GB")) == "near"
     assert compare("1.234", 1.234, Conventions("de-DE")) == "near"
     assert compare("1.234", 1234, Conventions("de-DE")) == "right"
+
+
+@pytest.mark.parametrize("locale", "en_US en_IN de_DE de_CH fr_FR nl_NL pt_BR sv_SE".split())
+def test_a_framed_amount_keeps_its_sign_and_its_currency(locale):
+    rng = random.Random(locale)
+    frames = ["{}", "Total {}", "It comes to {} in all.", "Total: **{}**", "{} (with 7% tax)"]
+    for frame in frames * 4:
+        amount = Decimal(rng.choice([-1, 1]) * rng.randrange(1, 10**7)).scaleb(-2)
+        style = rng.choice(["standard", "accounting"])
+        answer = frame.format(format_currency(amount, "EUR", locale=locale, format_type=style))
+        truths = f"{amount}", f"{amount} EUR", f"{-amount}", f"{amount} GBP"
+        verdicts = [compare(truth, answer) for truth in truths]
+        assert verdicts == ["right", "right", "near", "wrong"], answer

@@ -128,6 +128,11 @@ def test_a_column_or_a_locale_settles_a_date_that_reads_two_ways(run):
     assert rights(run("file,date\na,03/04/2024\nb,31/01/2024", rows)) == {"date": (1, 2)}
     assert rights(run("file,date\na,03/04/2024\nb,01/31/2024", rows)) == {"date": (2, 2)}
     assert rights(run("file,date,due\na,03/04/2024,31/05/2024", rows)) == {"date": (0, 1)}
+    assert rights(run("file,date\na,04/03/24\nb,31/01/24", rows)) == {"date": (2, 2)}
+    assert "--locale" in run("file,date\na,24/03/04\nb,24/01/31", rows)["notes"][0]
+    unsettled = run("file,date\na,03/04/2024\nb,2024-01-31", rows)
+    assert rights(unsettled) == {"date": (1, 1)}
+    assert "'03/04/2024' under 'date'. Give --locale" in unsettled["notes"][0]
     assert "--locale" in run("file,date\na,03/04/2024", rows, options=("--report", "r.html"))
     british = run("file,date\na,03/04/2024", rows, options=("--json", "--locale", "en-GB"))
     assert (rights(british), british["notes"]) == ({"date": (0, 1)}, [])

@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime, time
+from zipfile import ZipFile
 
 import openpyxl
 import pytest
@@ -30,6 +31,7 @@ from ..support.commands import invoke
             -1234.57,
             1234.57,
         ),
+        (9.999, "#,##0.00\\ [$€-407]", "10.00 €", "EUR 10", "$10"),
         (0.19, "0%", "19%", 19, 1.9),
         (0.07749, "0.0%", "7.7%", "7.7 %", 7.75),
         (42, "0000", "0042", "0042", "42"),
@@ -52,6 +54,23 @@ def test_a_cell_counts_as_it_is_shown(tmp_path, stored, number_format, text, rig
     assert fact.text == text
     assert compare(fact.text, right) == "right"
     assert compare(fact.text, not_right) in ("near", "wrong")
+
+
+def test_an_ods_file_is_read_unless_its_formats_would_matter(tmp_path):
+    def truth_with(total):
+        text = '<table:table-cell office:value-type="string" office:string-value="{}"/>'.format
+        number = f'<table:table-cell office:value-type="float" office:value="{total}"/>'
+        rows = text("file") + text("total"), text("a.pdf") + number
+        table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+        with ZipFile(tmp_path / "truth.ods", "w") as book:
+            book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+            book.writestr("content.xml", f'<table:table table:name="A">{table}</table:table>')
+        return read_truth(tmp_path / "truth.ods")
+
+    assert [fact.text for fact in truth_with(21.41)["a.pdf"]] == ["21.41"]
+    with pytest.raises(StartupError, match="Save it as XLSX"):
+        truth_with(21.4081)
 
 
 LINES = [{"item": "=Shelf", "amount": 1.234, "taxes": [7, 19]}, {"item": "Nail", "amount": -0.5}]

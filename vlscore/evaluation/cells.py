@@ -30,6 +30,8 @@ class Stored(str):
 
 def cell_text(value: object, number_format: str = "General") -> str:
     """A value rounded, padded and labelled as its format says. Dates are written as in ISO."""
+    if isinstance(value, str):
+        return value.strip()
     tokens = _TOKEN.findall(number_format)
     if ";" in tokens:  # the later sections only restyle negative numbers and zero
         tokens = tokens[: tokens.index(";")]
@@ -43,7 +45,7 @@ def cell_text(value: object, number_format: str = "General") -> str:
         return _date_text(value, letters)
     if isinstance(value, time):
         return value.isoformat("seconds" if "s" in letters or value.second else "minutes")
-    return str(value).strip()
+    return str(value)
 
 
 def has_lost_digits(text: str) -> bool:

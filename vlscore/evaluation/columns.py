@@ -3,11 +3,15 @@
 from collections import defaultdict
 from typing import Any
 
+import regex
+
 from ..values.conventions import Conventions
 from ..values.document import conventions_of
 from .cells import Stored
 from .compare import is_amount, is_date
 from .truth import Truth
+
+_SHORT_DATE = regex.compile(r"^(?<first>\d\d?)(?<middle>[./-]\d\d?[./-])(?<last>\d\d)$")
 
 
 def columns_of(truth: Truth) -> dict[str, list[str]]:
@@ -32,15 +36,25 @@ def conventions_by_column(truth: Truth, locale: str | None) -> dict[str, Convent
         for column, cells in columns.items()
     }
     table = conventions_of(cell for cells in typed.values() for cell in cells)
-    own = {column: conventions_of(cells) for column, cells in typed.items()}
+    own = {column: conventions_of(_with_centuries(cells)) for column, cells in typed.items()}
     return {
         column: found._replace(
-            locale={"dmy": "de-DE", "mdy": "en-US"}.get(found.date_order or table.date_order or ""),
             decimal_mark=found.decimal_mark or table.decimal_mark,
             date_order=found.date_order or table.date_order,
         )
         for column, found in own.items()
     }
+
+
+def _with_centuries(cells: list[str]) -> list[str]:
+    """The cells with 19/05/18 as 19/05/2018, unless the column suggests that its years come first.
+
+    Years vary less than days do.
+    """
+    dates = [date for date in map(_SHORT_DATE.fullmatch, cells) if date]
+    if len({date["first"] for date in dates}) < len({date["last"] for date in dates}):
+        return cells
+    return [_SHORT_DATE.sub(r"\g<first>\g<middle>20\g<last>", cell) for cell in cells]
 
 
 def schema_for(truth: Truth) -> dict[str, Any]:

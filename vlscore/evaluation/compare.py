@@ -8,7 +8,8 @@ offers a second date or amount, or more of the page, is not right.
 import json
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
@@ -31,6 +32,7 @@ _DECIMAL_POINT = Conventions("en-US", decimal_mark=".")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 _MOST_EXTRA_WORDS = 25  # around the value, in a sentence
 _MOST_STRAY_WORDS = 3  # beside the value, in a near miss
+_MOST_PAIRED = 50  # unmatched items of a list
 _NEAR = 0.8  # of two texts' characters are the same, and in the same order
 _ABSENT = {"", "null", "none", "n/a", "-"}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -223,17 +225,40 @@ def _resembles(truth: str, text: str) -> bool:
 
 def _compare_lists(truth: str, values: list[Any], conventions: Conventions) -> Verdict:
     """Items may come in any order. It is a near miss when at least half of them are right."""
-    items, left, is_unclear = listed_items(truth), list(values), False
-    for item in items:
-        for index, value in enumerate(left):
-            if (verdict := _compare_item(item, value, conventions)) in ("right", "unclear"):
-                is_unclear |= verdict == "unclear"
-                del left[index]
-                break
-    matched, most = len(values) - len(left), max(len(items), len(values))
+    items, alike = listed_items(truth), defaultdict(list)
+    fields = sorted({key for item in items if isinstance(item, dict) for key in item})
+    for value in values:
+        alike[_gist(value, fields, conventions)].append(value)
+    verdicts = [_take(item, alike[_gist(item, fields, conventions)], conventions) for item in items]
+    # Trying every pair finds an item that a sentence frames, but its time grows as the square.
+    if len(left := [value for group in alike.values() for value in group]) <= _MOST_PAIRED:
+        pairs = zip(items, verdicts, strict=True)
+        verdicts = [verdict or _take(item, left, conventions) for item, verdict in pairs]
+    matched, most = sum(map(bool, verdicts)), max(len(items), len(values))
     if matched == most:
-        return "unclear" if is_unclear else "right"
+        return "unclear" if "unclear" in verdicts else "right"
     return "near" if 2 * matched >= most else "wrong"
+
+
+def _gist(item: Any, fields: list[str], conventions: Conventions) -> Hashable:
+    """What is left of an item without its spelling, so that equal ones can be looked up."""
+    if isinstance(item, dict):
+        return tuple(_gist(item.get(field), [], conventions) for field in fields)
+    if _is_number(item):
+        return as_decimal(item)
+    if is_date(text := shown(item)):
+        return tuple(read_date(text, conventions)[:1])
+    amount = amount_of(text, conventions)
+    return amount.readings[0] if amount else _bare(_folded(text))
+
+
+def _take(item: Any, values: list[Any], conventions: Conventions) -> Verdict | None:
+    """Remove the first value that matches the item. None if no value does."""
+    for index, value in enumerate(values):
+        if (verdict := _compare_item(item, value, conventions)) in ("right", "unclear"):
+            del values[index]
+            return verdict
+    return None
 
 
 def _compare_item(item: Any, value: Any, conventions: Conventions) -> Verdict:

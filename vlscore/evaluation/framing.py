@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import regex
 
-from ..values.amounts import read_amount
+from ..values.amounts import currencies_in, read_amount
 from ..values.conventions import UNKNOWN, Conventions
 from ..values.dates import split_dates
 
@@ -27,7 +27,7 @@ _GLUED = regex.compile(r"\p{Latin}+[-/]?\d(?:[\d.,]*\d)?|\d(?:[\d.,]*\d)?[-/]?\p
 _PROSE = [
     (regex.compile(r"\*"), ""),
     (regex.compile(r"(?<=\p{L}(?<!\b(?:is|was|of))) - "), ": "),  # a dash after a label is no minus
-    (regex.compile(r"\((?=[^()]*\) \p{L}{2,} )"), "["),  # nor are the brackets of an aside
+    (regex.compile(r"\((?=[^()]*\) (?:is|was|has) )"), "["),  # nor are the brackets of an aside
     (regex.compile(r"\b(?:minus|negative) "), "-"),
     (regex.compile(r"\b(?:all|top|try)\b"), "_"),  # words, which are also currencies' codes
 ]
@@ -45,7 +45,7 @@ def amount_of(text: str, conventions: Conventions = UNKNOWN) -> Amount | None:
     """The amount or the percentage that the whole of `text` is."""
     number = text.strip().removesuffix("%").strip()
     readings = read_amount(number, conventions)
-    return Amount(readings, frozenset(), "%" in text) if readings else None
+    return Amount(readings, currencies_in(number), "%" in text) if readings else None
 
 
 def amounts_in(answer: str, conventions: Conventions) -> list[Amount]:

@@ -29,7 +29,7 @@ Truth = dict[str, list[Fact]]  # by file
 
 _NO_VALUE = regex.compile(r"#(?:N/A|[A-Z/0]+[!?])|NaN|")  # a formula's error, or nothing
 _TEXT_MARK = regex.compile(r"^'(?=\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r])\s*")  # '=1+1 is text
-_EXPORTED_DECIMAL = regex.compile(r"-?\d+\.\d+")
+_DECIMAL = regex.compile(r"-?(?:0|[1-9]\d*)\.\d+")
 _RENAMED_BY_EXPORT = regex.compile(r"^data\.(?=(?:file|page|item|min_confidence|review)$)")
 _EXPORTS_COLUMNS = {"minconfidence", "review"}  # they describe a row, and are no fields
 
@@ -71,7 +71,13 @@ class _Found(NamedTuple):
 
 
 def _csv_facts(data: bytes) -> Iterator[_Found]:
-    table = _widest(_tables(csv_grids(data)))
+    by_commas, *by_other_marks = csv_grids(data)
+    table = _widest(_tables([by_commas, *by_other_marks]))
+    if table.is_exported and table.grid is by_commas:  # `export` never marks thousands
+        for row in table.grid:
+            row[:] = [
+                Stored(cell, float(cell)) if _DECIMAL.fullmatch(cell) else cell for cell in row
+            ]
     return _facts(table, table.is_exported)
 
 
@@ -140,8 +146,8 @@ def _facts(table: _Table, is_exported: bool, list_name: str = "") -> Iterator[_F
             if not (is_exported and name_key(name) in {*_EXPORTS_COLUMNS, "page"}):
                 field = _RENAMED_BY_EXPORT.sub("", name) if is_exported else name
                 column = f"{list_name}.{field}" if list_name else field
-                fact = Fact(column, _value_text(cell, is_exported), page, item, is_exported)
-                yield _Found(number, file, fact)
+                text = cell if isinstance(cell, Stored) else _TEXT_MARK.sub("", cell)
+                yield _Found(number, file, Fact(column, text, page, item, is_exported))
 
 
 def _item(text: str, row: int, list_name: str) -> tuple[int, ...]:
@@ -149,14 +155,6 @@ def _item(text: str, row: int, list_name: str) -> tuple[int, ...]:
     if not regex.fullmatch(r"[1-9]\d*(?:\.[1-9]\d*)*", text):
         raise ValueError(f"Row {row} of {quoted(list_name)} needs its number under `item`.")
     return tuple(int(number) - 1 for number in text.split("."))
-
-
-def _value_text(cell: str, is_exported: bool) -> str:
-    if isinstance(cell, Stored):
-        return cell
-    if is_exported and _EXPORTED_DECIMAL.fullmatch(cell):  # `export` never marks thousands
-        return Stored(cell, float(cell))
-    return str(_TEXT_MARK.sub("", cell))
 
 
 def _gathered(found: Iterable[_Found]) -> Truth:
