@@ -35,6 +35,8 @@ dependencies:
       - markdown-it-py==4.4.0
       - num2words==0.5.14
       - openpyxl==3.1.5
+      - onnxruntime==1.32.0
+      - opencv-python-headless==5.1.0.95
       - opentelemetry-exporter-prometheus==0.54b0
       - pillow==13.0.0
       - pillow-heif==1.9.0
@@ -48,6 +50,7 @@ dependencies:
       - pyyaml==6.0.5
       - qwen-vl-utils==0.0.14
       - rapidfuzz==4.0.1
+      - rapidocr==3.10.0
       - regex==2026.12.23
       - rich==15.0.0
       - tenacity==9.2.1

@@ -15,6 +15,7 @@ SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 for name in [name for name in os.environ if name.startswith(("VLSCORE_", "AZUREML_MODEL_DIR"))]:
     if name != "VLSCORE_VECTOR_LANES":
         del os.environ[name]
+os.environ["VLSCORE_OCR_MODEL"] = "none"  # the tests of OCR name its weights themselves
 
 
 class Scorer:

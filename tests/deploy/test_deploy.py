@@ -54,6 +54,7 @@ def hub(tiny, tmp_path, monkeypatch):
         (shutil.copytree(tiny()[0], into) / ".cache").mkdir()
 
     monkeypatch.setattr(module, "download", hub := mock.Mock(side_effect=download))
+    monkeypatch.setattr(module, "provide_ocr", hub.provide_ocr)
     path = f"{tools}{os.pathsep}{os.environ['PATH']}"
     with mock.patch.dict(os.environ, PATH=path, VLSCORE_MODEL="the/shells", HF_HUB_OFFLINE="1"):
         yield hub
@@ -94,11 +95,13 @@ def test_a_failed_deployment_gets_no_traffic_until_a_run_succeeds(hub, step):
     deploy()
     assert azure()["traffic"] == {"blue": "100"}
     hub.assert_called_once_with(DEFAULT_MODEL, None, DEFAULT, False)
+    hub.provide_ocr.assert_called_with(DEFAULT.parent)
 
 
 def test_an_interrupted_download_is_resumed(hub):
     deploy()
     leave_one_shard(DEFAULT)
+    (DEFAULT.parent / "ocr").mkdir()
     deploy()
     assert (hub.call_count, (DEFAULT / "model.safetensors").exists()) == (2, True)
 

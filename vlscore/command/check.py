@@ -26,8 +26,10 @@ from ..contract.settings import MB, PREFIX, Settings, load_settings
 from ..deploy.deployment import Deployment, read_deployment
 from ..engine.loading.recipes import RECIPES
 from ..kernels.matrix import Floats
+from ..media.workers.ocr import OcrWorker
 from ..media.workers.pool import Pool
 from ..service.drift import Drift, predictions
+from ..service.ocr_files import wants_ocr
 from ..service.service import Service
 from ..wire.scoring import ScoringRequest
 
@@ -54,6 +56,7 @@ class Measurement(NamedTuple):
     peak_bytes: int
     full_seconds: float  # predicted for a picture and an answer at the default limits
     full_bytes: int  # what such a request reserves
+    has_ocr: bool
 
 
 def measure(trial: Trial, settings: Settings, answers: list[list[int]] | None) -> Measurement:
@@ -99,6 +102,7 @@ def measure(trial: Trial, settings: Settings, answers: list[list[int]] | None) -
         peak,
         full.seconds + settings.max_new_tokens * step.seconds_each,
         full.memory(math.inf) + settings.max_new_tokens * service.engine.model.decoder.token_bytes,
+        service.ocr is not None,
     )
 
 
@@ -106,10 +110,11 @@ def _measure_apart(
     trial: Trial, settings: Settings, precision: str, answers: Any = None
 ) -> Measurement:
     print(f"Running at {precision}...", file=sys.stderr)
+    changes = {"precision": precision} | ({"ocr_model": "none"} if answers else {})  # tried once
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         try:
             return pool.submit(
-                measure, trial, settings.model_copy(update={"precision": precision}), answers
+                measure, trial, settings.model_copy(update=changes), answers
             ).result()
         except BrokenProcessPool:
             raise StartupError(
@@ -121,6 +126,7 @@ def _measure_apart(
 def _misfits(deployment: Deployment, settings: Settings, seen: Measurement) -> Iterator[str]:
     instance, at_once = deployment.instance, deployment.requests_at_once(settings)
     need = seen.peak_bytes + Pool.RESTING_BYTES + at_once * seen.full_bytes + _AZURE_OWN_BYTES
+    need += OcrWorker.PEAK_BYTES * wants_ocr(settings)
     if instance and need > instance.gib * 2**30:
         yield (
             f"The model and its requests, {at_once} at once, need about {need / 2**30:.1f} GiB of "
@@ -189,6 +195,10 @@ def run(trial: Trial, given: dict[str, Any], path: Path | None, max_kl: float | 
         _drift(runs[asked], runs["skip_blank"], f"with skip_blank, against {asked} without it")
     Console(markup=False).print(_table(runs))
     print(f"First answer: {runs[asked].first_text!r}")
+    if runs[asked].has_ocr:
+        print("OCR is loaded.")
+    elif wants_ocr(settings):
+        print("WARNING: There are no OCR weights, so scans and photos get no OCR.")
 
     found = list(_misfits(deployment, settings, runs[settings.precision])) if deployment else []
     if advised != asked and settings.precision != "float32":

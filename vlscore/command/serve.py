@@ -31,6 +31,8 @@ def run(settings: Settings, port: int) -> None:
     files = find_model(settings)  # here, a failed download gives one line and not a server's log
     os.environ["VLSCORE_MODEL"] = str(files.folder)
     os.environ["VLSCORE_ADAPTER"] = str(files.adapter or "")
+    if settings.ocr_model and (ocr := Path(settings.ocr_model)).is_dir():
+        os.environ["VLSCORE_OCR_MODEL"] = str(ocr.absolute())  # the server runs in another folder
     installed = Path(__file__).with_name("app")
     os.chdir(installed if installed.exists() else Path(__file__).parents[2])
     print(f"Starting {files.name} at http://{HOST}:{port}/score", flush=True)

@@ -34,6 +34,7 @@ class Settings(BaseSettings):
 
     model: str | None = None
     adapter: Path | None = None
+    ocr_model: str | None = None
     revision: str | None = None
     processor_kwargs: Annotated[Json[dict[str, Any]], NoDecode] = Field("{}")
     trust_remote_code: bool = False

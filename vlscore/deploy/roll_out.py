@@ -17,6 +17,7 @@ from processing.errors import StartupError
 from ..contract.settings import Settings
 from ..engine.loading.checkpoint import check_folder, list_tensors, weight_files
 from ..service.model_files import download, find_model
+from ..service.ocr_files import OCR_FOLDER, provide_ocr
 from ..text.processor import TextProcessor
 from .deployment import read_deployment
 
@@ -36,6 +37,8 @@ def deploy(endpoint: str = "", name: str = "", model: str = "") -> None:
         raise StartupError(" ".join(problems))
     if folder := deployment.model_folder:
         print(f"Deploying {_whole_model(folder, model, deployment.settings())}.", file=sys.stderr)
+        if not deployment.settings().ocr_model:
+            print(provide_ocr(folder), file=sys.stderr)
     elif model:
         raise StartupError(f"{_DEPLOYMENT} names a registered model, so MODEL cannot apply.")
     _roll_out(endpoint, name)
@@ -46,7 +49,7 @@ def _whole_model(root: Path, named: str, settings: Settings) -> str:
     os.environ["AZUREML_MODEL_DIR"] = str(root)
     wanted = named or DEFAULT_MODEL
     folder = root / wanted.rpartition("/")[2]
-    others = [path for path in root.glob("[!.]*") if path != folder]
+    others = [path for path in root.glob("[!.]*") if path not in (folder, root / OCR_FOLDER)]
     if not named:
         try:
             return _verified(settings)

@@ -1,23 +1,38 @@
 """The one place where a request gets its pages' words, so that each page is read once."""
 
 import copy
+import hashlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 from processing.errors import RequestError
-from processing.page import Page
+from processing.ocr.fonts import is_mismapped
+from processing.page import UNKNOWN, Line, Page
+from processing.pages import Pages
 from processing.pdf.rendering import is_pdf
 from processing.picture import Picture
 
 from ..contract.request import Request
+from .workers.ocr import OcrWorker, Scan
 from .workers.reader import FileReader
+
+_OCR_PIXELS = 4_000_000  # an A4 page at 200 dots an inch
+_SCAN_BYTES = 12 * _OCR_PIXELS  # as they come from one worker, as a picture, and on their way on
+_Key = tuple[int, int, str]  # a file, a page, and who read it
 
 
 class PageReader:
     """Reads a page when it is first asked for, and keeps it. `file` counts the uploads from 0."""
 
-    def __init__(self, request: Request, reader: FileReader) -> None:
+    def __init__(self, request: Request, reader: FileReader, ocr: OcrWorker | None = None) -> None:
         self.request, self.reader = request, reader
-        self._layers: dict[tuple[int, int], Page] = {}
-        self._failures: dict[tuple[int, int], RequestError] = {}
+        self.ocr = ocr
+        self._pages: dict[_Key, Page] = {}
+        self._failures: dict[_Key, RequestError] = {}
+        self._mismapped: dict[tuple[int, str], bool] = {}  # by file and font
 
     def through(self, reader: FileReader) -> "PageReader":
         """The same pages, with those still unread left to a reader that has another deadline."""
@@ -27,23 +42,85 @@ class PageReader:
 
     def page(self, file: int, picture: Picture) -> Page | None:
         """The best words to be had for a page or a picture, or None if there are none."""
-        return self.text_layer(file, picture.page)
+        layer = self.text_layer(file, picture.page)
+        if not self.ocr or (layer and layer.has_all_words):
+            return layer
+        read = partial(self._by_ocr, self.ocr, file, picture, layer)
+        return self._once((file, picture.page, "ocr"), read)
 
     def text_layer(self, file: int, number: int) -> Page | None:
         """A PDF page's own text, sound or not. None for any other file."""
-        upload, key = self.request.uploads[file], (file, number)
-        if not is_pdf(upload.data):
+        if not is_pdf(self.request.uploads[file].data):
             return None
-        if key in self._failures:
-            raise self._failures[key]
-        if key not in self._layers:
-            try:
-                self._layers[key] = self.reader.page(upload, number)
-            except RequestError as error:
-                self._failures[key] = error
-                raise
-        return self._layers[key]
+        return self._once((file, number, "text_layer"), partial(self._by_text, file, number))
 
     def forget(self, file: int, number: int) -> None:
         """Let go of a finished page, so that a long document's words do not pile up."""
-        self._layers.pop((file, number), None)
+        for origin in "text_layer", "ocr":
+            self._pages.pop((file, number, origin), None)
+
+    def _once(self, key: _Key, read: Callable[[], Page]) -> Page:
+        if key in self._failures:
+            raise self._failures[key]
+        if key not in self._pages:
+            try:
+                self._pages[key] = read()
+            except RequestError as error:
+                self._failures[key] = error
+                raise
+        return self._pages[key]
+
+    def _by_text(self, file: int, number: int) -> Page:
+        """The text layer, with no words at all if OCR shows that a font's letters are wrong."""
+        page = self.reader.page(upload := self.request.uploads[file], number)
+        if not self.ocr:
+            return page
+        if new := [pair for pair in page.samples if (file, pair[0]) not in self._mismapped]:
+            [picture], _ = self.reader.open_file(upload, Pages(((number, number),)))
+            with self._scan(file, picture) as scan:
+                seen = self.ocr.words(scan, [word for _, word in new], self.reader.allowance)
+            for font in {font for font, _ in new}:
+                own = [(w.text, text) for (f, w), text in zip(new, seen, strict=True) if f == font]
+                self._mismapped[file, font] = is_mismapped(own)
+        if any(self._mismapped[file, font] for font, _ in page.samples):
+            return Page(
+                "text_layer",
+                page.size,
+                flaw="a font maps to the wrong letters",
+                has_all_words=False,
+            )
+        return page
+
+    def _by_ocr(self, ocr: OcrWorker, file: int, picture: Picture, layer: Page | None) -> Page:
+        upload, allowance = self.request.uploads[file], self.reader.allowance
+        digest = (upload.digest or hashlib.sha256(upload.data).digest()) + b"%d" % picture.page
+        if page := ocr.remembered(digest):
+            return page
+        # A worker that is stopped at the deadline must load again, so none starts in vain.
+        if time.monotonic() + ocr.page_seconds > allowance.deadline:
+            message = f"There was no time to read `{upload.param}` by OCR. Raise `deadline_ms`."
+            raise RequestError("deadline_too_short", message, upload.param)
+        with self._scan(file, picture) as scan:
+            return ocr.page(scan, _trusted_lines(layer), digest, allowance)
+
+    @contextmanager
+    def _scan(self, file: int, picture: Picture) -> Iterator[Scan]:
+        upload, canvas = self.request.uploads[file], picture.canvas
+        target = canvas.scaled(min(1, math.sqrt(_OCR_PIXELS / canvas.area)))
+        self.reader.allowance.reserve(_SCAN_BYTES)
+        try:
+            [(image, _)] = self.reader.render(upload, [(picture.page, target)])
+            image = image if image.size == target else image.resize(target)
+            across, down = picture.coverage  # a thin strip has white added
+            yield Scan(image, picture.size.scaled(1 / across, 1 / down), upload.param)
+        finally:
+            self.reader.allowance.reserve(-_SCAN_BYTES)
+
+
+def _trusted_lines(layer: Page | None) -> list[Line]:
+    """The visible words that an unsound text layer does have. They are exact, and OCR is not."""
+    lines = (
+        Line(tuple(word for word in line.words if not (word.is_hidden or UNKNOWN in word.text)))
+        for line in (layer.lines if layer else ())
+    )
+    return [line for line in lines if line.words]

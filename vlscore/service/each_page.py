@@ -88,7 +88,7 @@ class PagedCall:
             request = replace(request, max_image_tokens=max(budget, request.min_image_tokens or 0))
         uploads = [u._replace(digest=hashlib.sha256(u.data).digest()) for u in request.uploads]
         self._request = replace(request, uploads=uploads, each_page=False)
-        self._pages = PageReader(self._request, self._reader)
+        self._pages = PageReader(self._request, self._reader, runtime.ocr)
         self._scope = CacheScope.of(None, has_many_jobs=True)
 
         self._pace = Pace(request, runtime.engine, self._deadline)

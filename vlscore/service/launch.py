@@ -36,6 +36,7 @@ class Launch:
         self._scope = scope or CacheScope.of(None)
         self._skips_blank = skips_blank(request, plugin, settings.skip_blank)
         self._reader = reader = FileReader(runtime.workers, settings, self._allowance)
+        pages = pages or PageReader(request, reader, runtime.ocr)
         self._media = Media(request, plugin, settings, reader, pages)
 
     def plan_at(self, budget: int) -> Plan:

@@ -119,12 +119,15 @@ def _has_weights(files: list[str]) -> bool:
     return any(re.match(r"(pytorch_)?model.*\.(safetensors|bin)", name) for name in files)
 
 
+def _lacks_only_weights(files: list[str]) -> bool:
+    """Whether a folder looks like a model's, and not an adapter's or an OCR model's."""
+    return "config.json" in files and not _is_adapter(files) and "inference.onnx" not in files
+
+
 def _only_model(root: Path, setting: str) -> Path:
     folders = list(_folders(root))
     found = [folder for folder, files in folders if _has_weights(files)]
-    found = found or [
-        f for f, files in folders if "config.json" in files and not _is_adapter(files)
-    ]
+    found = found or [folder for folder, files in folders if _lacks_only_weights(files)]
     if len(found) > 1:
         names = ", ".join(os.path.relpath(folder, root) for folder in found)
         raise StartupError(

@@ -20,10 +20,12 @@ from ..engine.prefill import SpecialTokens
 from ..engine.warm_up import warm_up
 from ..kernels.precompile import compiling_aside
 from ..media.blobs import Blobs
+from ..media.workers.ocr import OcrWorker
 from ..media.workers.pool import Pool
 from ..text.processor import TextProcessor
 from .admission import Admission
 from .model_files import ModelFiles, find_model
+from .ocr_start import OcrStart
 
 _USABLE_MEMORY = 0.9
 _LEAST_SPARE_MEMORY = 128 * MB
@@ -47,11 +49,11 @@ def _load(
     return text_processor, model, warm_up(model, text_processor.prompts)
 
 
-def _spare_memory(settings: Settings) -> int:
+def _spare_memory(settings: Settings, resting_bytes: int) -> int:
     """The bytes that are left for requests and caches, once the model is warm."""
     gc.collect()
     machine.release_memory()
-    used = machine.memory_in_use() + Pool.RESTING_BYTES
+    used = machine.memory_in_use() + resting_bytes
     limit = settings.memory_mb * MB if settings.memory_mb else machine.memory_limit()
     if (spare := int(limit * _USABLE_MEMORY) - used) < _LEAST_SPARE_MEMORY:
         raise StartupError(
@@ -69,12 +71,15 @@ class Runtime:
         self.files = find_model(settings)
         self.name, self.threads = self.files.name, settings.threads or machine.usable_cores()
         self.blobs = Blobs(settings)
+        ocr = OcrStart(settings, self.files.folder)
         machine.tune_allocator()
         # On a thread of its own, so that the caller's thread count is left alone.
         with ThreadPoolExecutor(1) as loader:
             loading = loader.submit(_load, self.files, settings, self.threads)
             self.text_processor, model, costs = loading.result()
-        spare = _spare_memory(settings)
+        self.ocr = ocr.worker(self.threads)
+        resting = Pool.RESTING_BYTES + (OcrWorker.RESTING_BYTES if self.ocr else 0)
+        spare = _spare_memory(settings, resting)
         cache_bytes = min(settings.cache_mb * MB, spare // 3)
         special = SpecialTokens(self.text_processor.stops, self.text_processor.prompts.feature_ids)
         tokenizer = self.text_processor if settings.speculation else None
@@ -97,3 +102,5 @@ class Runtime:
         message = "The service is restarting. Try again in a minute."
         self.engine.shut_down(RequestError("internal_error", message))
         self.workers.close()
+        if self.ocr:
+            self.ocr.close()

@@ -15,6 +15,7 @@ from processing.picture import Size
 from processing.words import page_letters
 
 from .channel import Message
+from .ocr_jobs import OCR_JOBS
 
 
 def _frame(image: Image.Image, **more: Any) -> Message:
@@ -73,4 +74,4 @@ def render_clip(data: bytes, footage: Any, target: Any, **rest: Any) -> Iterator
 JOBS: dict[str, Callable[..., Iterator[Message]]] = {
     job.__name__: job
     for job in (count, probe, render, page, letters, text_layer, text, probe_clip, render_clip)
-}
+} | {job.__name__: job for job in OCR_JOBS}

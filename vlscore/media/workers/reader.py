@@ -31,7 +31,7 @@ class FileReader:
     def __init__(self, pool: Pool, settings: Settings, allowance: Allowance | None = None) -> None:
         allowance = allowance or Allowance()
         self._supervisor, self._settings = Supervisor(pool, allowance), settings
-        self.deadline = allowance.deadline
+        self.allowance, self.deadline = allowance, allowance.deadline
 
     @property
     def lost(self) -> float:

@@ -1,0 +1,1 @@
+"""OCR: the words in a picture, read by PP-OCR's detector and recogniser."""
