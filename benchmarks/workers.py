@@ -1,4 +1,4 @@
-"""What the workers cost: the time that they add to a photo, and their memory at rest."""
+"""What the workers cost: the time that they add, their memory at rest, and their CPU in a crowd."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from statistics import median
 
+import psutil
 from PIL import Image
 
 from processing.files import open_file
@@ -16,7 +17,7 @@ from processing.picture import Size
 from processing.video import FrameRule
 from tests.support import pdfs
 from tests.support.pictures import clip, mosaic, saved
-from tests.support.server import workers_under
+from tests.support.server import wait_for, workers_under
 from vlscore.contract.request import Upload
 from vlscore.contract.settings import MB, Settings
 from vlscore.media.workers.pool import Pool
@@ -53,6 +54,15 @@ def every_kind(reader: FileReader) -> None:
     reader.render_clip(video, reader.open_clip(video, 2, FrameRule())[0], SIZE)
 
 
+def cpu_seconds(clients: int) -> float:
+    """Of this process and a new pool's workers, for 36 one-page PDFs from so many clients."""
+    page, began = Upload(pdfs.one_page(pdfs.printed("Total")), "file"), sum(os.times()[:4])
+    with closing(Pool()) as pool, ThreadPoolExecutor(clients) as threads:
+        list(threads.map(lambda _: in_workers(FileReader(pool, Settings()), page), range(36)))
+    wait_for(lambda: not psutil.Process().children())  # a child's time counts once it is reaped
+    return sum(os.times()[:4]) - began
+
+
 def at_rest() -> dict[str, int]:
     workers = workers_under(os.getpid())
     return {"workers": len(workers), "MB": sum(w.memory_info().rss for w in workers) // MB}
@@ -74,6 +84,7 @@ if __name__ == "__main__":
         "added by the workers (ms)": {"median": median(added), "p99": added[-ROUNDS // 100]},
         "at rest after photos": fresh,
         "at rest after every kind of file, four at a time": used,
+        "CPU seconds by number of clients": {clients: cpu_seconds(clients) for clients in (1, 12)},
     }
     print(json.dumps(results, indent=1))
     assert median(added) <= MOST_MS
