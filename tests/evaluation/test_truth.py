@@ -89,6 +89,13 @@ REPLIES = {
     "a bare number": {"data": 5},
     "questions": {"answers": QUESTIONS},
     "several labels": QUESTIONS["tags"],
+    "documents": {
+        "data": BILL,
+        "documents": [
+            {"pages": [1, 2], "data": BILL},
+            {"pages": [3], "data": BILL | {"weight": 2}},
+        ],
+    },
     "pages": {"pages": [{"page": n, "data": BILL | {"weight": n}} for n in (1, 2)]},
 }
 

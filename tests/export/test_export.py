@@ -150,6 +150,12 @@ def test_a_retried_page_and_a_file_that_has_gone_are_reviewed(export):
     assert book["Files"][-1]["total"] == 1190
 
 
+def test_each_document_of_a_file_has_a_row(export):
+    documents = [{"pages": [1, 2], "data": {"total": 5}}, {"pages": [3], "data": {"total": 7}}]
+    book = sheets(export([row("a.pdf", {"total": 5}, documents=documents)]))
+    assert [(r["page"], r["total"]) for r in book["Files"]] == [(1, 5), (3, 7)]
+
+
 def test_every_label_that_applies_is_exported(export):
     shares = {"cat": 0.9, "dog": 0.95, "fox": 0.01}
     rows = [stamped("a.png", {"result": "dog", "probabilities": shares})]

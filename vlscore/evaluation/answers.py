@@ -36,7 +36,7 @@ def multi_label_questions(replies: Iterable[Reply], columns: Mapping[str, list[s
     A row from 25cdc8b does not say so, and its scores may happen to sum to 1. The truth then tells.
     """
     found, labels = set(), {}
-    for part in (part for reply in replies for part in reply.pages or [reply]):
+    for part in (part for reply in replies for _, part in reply.parts()):
         for question, answer in part.by_question().items():
             if answer.probabilities:
                 labels[question] = set(map(name_key, answer.probabilities))

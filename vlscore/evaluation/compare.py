@@ -18,7 +18,7 @@ from typing import Any, Literal
 import regex
 from rapidfuzz.distance import Indel, Levenshtein
 
-from ..values.amounts import as_decimal
+from ..values.amounts import as_decimal, without_unit
 from ..values.conventions import UNKNOWN, Conventions
 from ..values.dates import read_date, split_dates
 from ..values.text import fold
@@ -66,6 +66,8 @@ def compare(truth: str, value: Any, conventions: Conventions = UNKNOWN) -> Verdi
         truth = _numbered_day(truth)
     if is_date(truth):
         return _compare_dates(truth, text, conventions)
+    if _is_number(value):  # which cannot carry the unit of "2 kg"
+        truth = truth if is_amount(truth) else without_unit(truth)
     # Letters on a whole number make a code, unless the value shows that money was asked for.
     is_money = _is_number(value) or _WRITTEN_AS_MONEY.search(text)
     if is_amount(truth) or (_CODE.fullmatch(truth) and is_money and amount_of(truth)):

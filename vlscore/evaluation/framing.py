@@ -8,6 +8,7 @@ import regex
 
 from ..values.amounts import currencies_in, read_amount
 from ..values.conventions import UNKNOWN, Conventions
+from ..values.currencies import currencies_named
 from ..values.dates import split_dates
 
 NUMBER = regex.compile(r"\d+(?:[.,']\d+| \d{3}(?!\d))*")
@@ -22,11 +23,13 @@ _QUOTED = regex.compile(r'["\u201c]([^"\u201d]+)["\u201d]|\*\*(.+?)\*\*')
 
 _REACH = 12  # characters beside a number, within which its sign and its currency stand
 _WORD_EDGE = regex.compile(r"(?<!\p{Latin})|(?!\p{Latin})")
+_CURRENCY = regex.compile(r"\p{Sc}|(?<=[(\[]|\bin )[A-Z]{3}\b")  # as in "Total (EUR): 5"
 _GLUED = regex.compile(r"\p{Latin}+[-/]?\d(?:[\d.,]*\d)?|\d(?:[\d.,]*\d)?[-/]?\p{Latin}+")
 # What a sentence says in its own way, and what an amount would have in its place.
 _PROSE = [
     (regex.compile(r"\*"), ""),
     (regex.compile(r"(?<=\p{L}(?<!\b(?:is|was|of))) - "), ": "),  # a dash after a label is no minus
+    (regex.compile(r" - (?=\p{L}{4})"), "; "),  # nor is one before a remark
     (regex.compile(r"\((?=[^()]*\) (?:is|was|has) )"), "["),  # nor are the brackets of an aside
     (regex.compile(r"\b(?:minus|negative) "), "-"),
     (regex.compile(r"\b(?:all|top|try)\b"), "_"),  # words, which are also currencies' codes
@@ -57,12 +60,14 @@ def amounts_in(answer: str, conventions: Conventions) -> list[Amount]:
         return []
     for prose, replacement in _PROSE:
         text = prose.sub(replacement, text)
-    found = (_amount_around(text, *number.span(), conventions) for number in NUMBER.finditer(text))
-    return [amount for amount in found if amount]
+    found = (_amount_around(text, number, conventions) for number in NUMBER.finditer(text))
+    elsewhere = frozenset[str]().union(*map(currencies_named, _CURRENCY.findall(answer)))
+    return [each._replace(currencies=each.currencies or elsewhere) for each in found if each]
 
 
-def _amount_around(text: str, start: int, end: int, conventions: Conventions) -> Amount | None:
+def _amount_around(text: str, number: regex.Match, conventions: Conventions) -> Amount | None:
     """The longest stretch around a number that still reads as one amount."""
+    start, end = number.span()
     before = regex.search(r"(?r)\D*$", text[max(start - _REACH, 0) : start])[0]
     after = regex.match(r"\D*", text[end : end + _REACH])[0]
     starts = [at for at in range(start - len(before), start + 1) if _WORD_EDGE.match(text, at)]

@@ -32,9 +32,9 @@ _MISSING = Value(None, 0.0)  # anyone can see that it is missing, so any thresho
 
 
 class _Part(NamedTuple):
-    """The reply for a whole file or for one page, and its values."""
+    """The reply for a whole file, or for one of its pages or documents, and its values."""
 
-    page: int | None
+    pages: list[int]
     reply: Reply
     values: dict[Key, Value]
 
@@ -73,7 +73,7 @@ class _Run:
 
     @property
     def has_pages(self) -> bool:
-        return any(reply.pages for reply in self._replies.values())
+        return any(len(parts) > 1 for parts in self._parts.values())
 
     def pairs(self, columns: Mapping[str, str]) -> Iterator[_Pair]:
         """`columns` are those to score, each with the name of its field."""
@@ -83,7 +83,7 @@ class _Run:
             if not pages and whole.values and len({fact.page for fact in facts}) > 1:
                 self._left_out["was not run with `each_page`"].append(file)
                 continue
-            by_number = {part.page: part for part in pages}
+            by_number = {number: part for part in pages for number in part.pages}
             for fact in facts:
                 if not pages or (fact.page is None and whole.values):
                     parts = [whole]
@@ -139,9 +139,9 @@ def evaluate(runs: Mapping[str, list[Row]], truth: Truth, locale: str | None) ->
 
 
 def _parts(reply: Reply, multi_label: set[str]) -> list[_Part]:
-    """The whole reply, and then its pages. With pages, only `convert`'s whole has a value."""
-    pages = [_Part(page.page, page, values_in(page, multi_label)) for page in reply.pages]
-    return [_Part(None, reply, values_in(reply, multi_label)), *pages]
+    """The whole reply, and then its pages or documents. With `each_page`, the whole is empty."""
+    parts = [([], reply), *((pages, part) for pages, part in reply.parts() if pages)]
+    return [_Part(pages, part, values_in(part, multi_label)) for pages, part in parts]
 
 
 def _fields_for(truth: Truth, offered: set[Key]) -> dict[str, str]:

@@ -52,7 +52,7 @@ def sheets_of(results: list[Row], review_below: float, lists_apart: bool) -> lis
 
     With `lists_apart`, a list's cell is its count. Otherwise the cell is JSON, and it has no sheet.
     """
-    parts = (part for row in results for part in row.reply.pages or [row.reply])
+    parts = (part for row in results for _, part in row.reply.parts())
     multi_label = {
         question
         for part in parts
@@ -61,10 +61,8 @@ def sheets_of(results: list[Row], review_below: float, lists_apart: bool) -> lis
     }
     book = _Book(review_below, lists_apart, multi_label)
     for row in sorted(results, key=lambda row: _in_natural_order(row.file)):
-        for page in row.reply.pages:
-            book.add(row.file, page.page, page, row.gone)
-        if not row.reply.pages:
-            book.add(row.file, None, row.reply, row.gone)
+        for pages, part in row.reply.parts():
+            book.add(row.file, min(pages, default=None), part, row.gone)
     return book.sheets()
 
 
@@ -79,7 +77,7 @@ class _Book:
         self._doubts: list[_Doubt] = []
 
     def add(self, file: str, page: int | None, reply: Reply, is_gone: bool) -> None:
-        """Add the row of a file, or of one page of a file that was read page by page."""
+        """Add the row of a file, of one of its pages, or of the document that begins on `page`."""
         origin = {_FILE: Cell(file)} | ({_PAGE: Cell(page)} if page else {})
         row, scores = dict(origin), list[float]()
         found = [_Doubt(file, page, reason=_GONE)] if is_gone else []
