@@ -51,6 +51,8 @@ FORMS = [
     ("500-", None, "-500 500"),
     ("Fr. 12.\u2014", None, "12"),
     ("12,-- €", None, "12"),
+    ("1.234,-", None, "1234"),
+    ("1.234,56 Soll", None, "-1234.56 1234.56"),
     ("129:-", None, "129"),
     ("-,50", None, "0.5 -0.5"),
     ("$108.43 CR", None, "-108.43"),
@@ -61,6 +63,8 @@ FORMS = [
     ("1.234,56 S", None, "-1234.56 1234.56"),
     ("1.234,56 EUR H", None, "1234.56 -1234.56"),
     # Currencies by their local names
+    ("Mex$ 12.50", None, "12.5"),
+    ("Rs 1,234", None, "1234"),
     ("1.120,50 TL", None, "1120.5"),
     ("1 120,50 zł", None, "1120.5"),
     ("1 120,50 Kč", None, "1120.5"),
@@ -110,7 +114,8 @@ def test_a_printed_form_is_read_and_may_be_copied(text, locale, readings):
 @pytest.mark.parametrize(
     "text",
     ["", "N/A", "12k", "5 m", "2 h", "12 S", "1.5 million", "3万", "12E45", "INV-123", "10%",
-     "1,2,3", "(12", "--5", "10:15", "12 Main", "2024-03-15", "9" * 101],
+     "1,2,3", "(12", "--5", "10:15", "12 Main", "1,2 Mio. €", "5 T€", "k$ 5", "12 ¢",
+     "2024-03-15", "9" * 101],
 )  # fmt: skip
 def test_what_is_no_amount_has_no_reading(text):
     assert read_amount(text) == []

@@ -26,9 +26,10 @@ _HYPHEN = r"(?<=\p{L})-(?=\p{L})"  # as in US-Dollar
 _AMOUNT = regex.compile(
     rf"(?:(?<side>cr|dr)\.? )?{_SIGNS}(?<before>(?:[^\d()+*=@:△▲-]|{_HYPHEN})*?){_SIGNS}"
     r"(?<number>(?:(?<![\p{L}/])[.,])?\d(?:[\d.,'\u066b ]*\d)?)(?<exponent>e[-+]\d\d?)?"
-    r"(?: ?[.,:/] ?[-=ー]{1,2}|\.)?(?<dash> ?[-ー])?(?<close> ?\))?"  # 12.- and 12/- have no cents
+    r"(?:(?<no_cents> ?[.,:/] ?[-=ー]{1,2})|\.)?(?<dash> ?[-ー])?(?<close> ?\))?"
     rf" ?(?<after>(?:[^\d()-]|{_HYPHEN})*?)(?<close> ?\))?(?<dash> ?-)?"
-    r"(?: ?(?<!\p{L})\(?(?<side>cr|dr|[shcd])\.?\)?)?(?<per> ?/ ?\p{L}+\d?\.?)?(?: ?only|[也整])?"
+    r"(?: ?(?<!\p{L})\(?(?:(?<side>cr|dr|[shcd])|(?<side_name>soll|haben))\.?\)?)?"
+    r"(?<per> ?/ ?\p{L}+\d?\.?)?(?: ?only|[也整]| ?\*)?"
 )
 _MARK_FOR_A_POINT = regex.compile(r"(?<=^\D*[\d. ]*\d)([€$]|:(?=\d\d ?(?:kr|sek)))(\d\d)(?!\d)")
 _WHOLE = regex.compile(r"\d*|[1-9]\d{0,2}([.,' ])(?:\d{2,3}\1)*\d{3}")  # India groups in twos
@@ -75,6 +76,8 @@ def read_amount(
     sizes = _sizes(match["number"], conventions, currencies, is_unit_price)
     if match["exponent"]:  # 2.000E+01 has no thousands
         sizes = sorted(sizes_by_mark(match["number"]).values())[:1]
+    elif match["no_cents"]:  # as in 1.234,- and 1,234/-
+        sizes = sorted(sizes_by_mark(match["number"]).values())[-1:]
     if match["side"] == "cr" and "INR" in currencies and sizes:  # a credit, or crores
         return [sizes[0].copy_negate(), sizes[0].scaleb(7)]
     signs, exponent = _signs(match, conventions, currencies), match["exponent"] or ""
@@ -157,8 +160,8 @@ def _signs(match: regex.Match, conventions: Conventions, currencies: frozenset[s
     if match["minus"] or match["open"] or match["side"] == "cr":
         return ["-"]
     # Soll and Haben, or debit and credit, as a bank means them. A supplier means the opposite.
-    if match["side"] in ("s", "d", "h", "c"):
-        return ["-", ""] if match["side"] in "sd" else ["", "-"]
+    if (side := match["side_name"] or match["side"]) and side != "dr":
+        return ["-", ""] if side[0] in "sd" else ["", "-"]
     if not match["dash"]:
         return [""]
     if regex.search(r"[.,]\d\d?$", match["number"]):

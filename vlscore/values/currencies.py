@@ -20,11 +20,13 @@ _ABBREVIATIONS = {
     "EGP": "le", "HRK": "kn", "ILS": "nis ש\"ח ש״ח", "INR": "rs re", "JOD": "jd", "JPY": "円",
     "KRW": "원", "KWD": "kd", "LYD": "ld", "MAD": "dh dhs", "OMR": "ro", "PHP": "p", "QAR": "qr",
     "RON": "lei", "RSD": "din дин", "RUB": "руб р", "SAR": "sr", "TND": "dt", "TRY": "tl ytl",
-    "TWD": "ntd 元", "UAH": "грн", "VND": "đ vnđ đồng",
+    "NGN": "n", "TWD": "ntd 元", "UAH": "грн", "VND": "đ vnđ đồng",
 }  # fmt: skip
-_USUAL = {"$": "USD", "£": "GBP", "dollar": "USD", "dollars": "USD"}  # if nothing says which
+# What a shared name means, if nothing says otherwise.
+_USUAL = {"$": "USD", "dollar": "USD", "dollars": "USD", "£": "GBP", "rs": "INR"}
 _ROUNDED_BY_CUSTOM = {"INR", "LKR", "NPR", "BDT", "KES"}
-_SYMBOL = regex.compile(r"\p{L}{0,3}(\p{Sc})\p{L}{0,3}")
+# Any sign but the cent's, and any dollar, as in Mex$. The letters of k€ or $m are multipliers.
+_SYMBOL = regex.compile(r"(?!¢)\p{Sc}|(?!(?:[kmt]|m[mn]|bn|mi[lo])\$)[a-z]{1,3}\$")
 
 
 def is_currency(name: str) -> bool:
@@ -37,7 +39,7 @@ def currencies_named(name: str) -> frozenset[str]:
     if key.upper() in get_global("all_currencies"):
         return frozenset([key.upper()])
     if key and key not in _by_name() and (symbol := _SYMBOL.fullmatch(key)):
-        key = symbol[1]  # the letters beside the sign are unknown
+        key = symbol[0][-1]  # the letters before the sign are unknown
     return frozenset(_by_name().get(key, ())) if key else frozenset()
 
 

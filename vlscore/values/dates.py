@@ -186,8 +186,8 @@ def _year_first_or_last(
     if home and _order(home) == "ymd":
         if _order(home, "long") != "ymd":  # as in Canada or Sweden, where people write both
             return first + last if is_first_recent else last + first
-        has_short_years = "yy" in home.date_formats["short"].pattern
-        return first if is_first_recent or has_short_years else first + last
+        is_own_form = f"yy{mark}" in home.date_formats["short"].pattern
+        return first if is_first_recent or is_own_form else first + last
     is_known = home or conventions.currencies or conventions.date_order or mark == "."
     return last + first if is_first_recent and not is_known else last
 
@@ -202,8 +202,9 @@ def _home(conventions: Conventions) -> Locale | None:
     """The caller's locale, or else that of the currency's country."""
     if conventions.locale:
         return known_locale(conventions.locale)
-    homes = list(map(home_locale, sorted(conventions.currencies)))
-    return homes[-1] if homes and all(homes) and len(set(map(_order, homes))) == 1 else None
+    homes = [home for code in sorted(conventions.currencies) if (home := home_locale(code))]
+    agree = len(homes) == len(conventions.currencies) and len(set(map(_order, homes))) == 1
+    return homes[-1] if agree else None
 
 
 def _territory(conventions: Conventions) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import date
 from typing import TypeVar
 
 import regex
@@ -77,7 +78,8 @@ def _decimal_marks(text: str) -> Iterator[str]:
 
 def _date_habits(texts: list[str], known: Conventions) -> tuple[str | None, frozenset[int]]:
     """The order of day and month, and the years of the dates that are beyond doubt."""
-    orders, doubtful, certain = [], [], set()
+    orders, doubtful = [], []
+    certain: set[date] = set()
     for text in texts:
         for span, days in find_dates(text, known):
             if not (figures := _IN_FIGURES.fullmatch(text, span.start, span.stop)):
