@@ -17,7 +17,7 @@ dependencies:
       - azure-storage-blob==12.31.1
       - azureml-inference-server-http==1.5.1
       - babel==2.19.0
-      - charset-normalizer==3.5.3
+      - chardet==7.8.0
       - flask==3.1.3
       - greenlet==3.5.6
       - gunicorn==27.0.1

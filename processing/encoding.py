@@ -1,8 +1,10 @@
-"""A file's bytes from the ways in which people write base64."""
+"""Text from a file's bytes, and a file's bytes from the ways in which people write base64."""
 
 import binascii
 import re
 from urllib.parse import unquote_to_bytes
+
+import chardet
 
 from .errors import Code, RequestError
 
@@ -13,6 +15,17 @@ _LONGEST_PATH = 4096
 _DATA_URI = re.compile(r"data:([^,]{0,256}),", re.IGNORECASE)
 _ARMOUR = re.compile(rb"-----[A-Z ]+-----")  # from Windows' certutil -encode
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
+# What Windows saves text in. With rarer encodings in the list, short Western files are misread.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "cp1250", "cp1251"),
+    *("cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949"),
+)
+
+
+def decode_text(data: bytes) -> str:
+    """Text in Unicode or a Windows code page, with no BOM. Raises UnicodeError for other bytes."""
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+    return data.decode(found["encoding"] or "utf-8")
 
 
 def decode_file(text: str, param: str, code: Code = "invalid_image") -> bytes:

@@ -99,6 +99,10 @@ def test_text_as_spreadsheets_save_it(run, encoding):
         ("cp1252", ["Société Générale", "Hôtel de la Forêt"]),
         ("cp1252", ["Peña & Muñoz", "São João Lda", "Acme Ltd"]),
         ("cp1252", ["Søren Ærø ApS", "O\u2019Brien Ltd"]),
+        ("cp1250", ["Łódź Spółka z o.o.", "Księgarnia Świat"]),
+        ("cp1250", ["Dvořák a syn", "Plzeňský Prazdroj"]),
+        ("cp1251", ["Магазин Пятёрочка"]),
+        ("cp1251", ["Київстар", "Acme Ltd"]),
     ],
 )
 def test_a_small_file_in_a_windows_code_page(run, encoding, vendors):

@@ -5,9 +5,10 @@ import io
 import warnings
 from zipfile import BadZipFile, ZipFile
 
-import charset_normalizer
 import openpyxl
 from python_calamine import CalamineError, CalamineWorkbook
+
+from processing.encoding import decode_text
 
 from .cells import cell_text
 
@@ -24,12 +25,10 @@ def is_workbook(data: bytes) -> bool:
 
 def csv_grids(data: bytes) -> list[Grid]:
     """The text as a grid, once for each separator that spreadsheets use."""
-    text = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
-    if text is None:
-        raise ValueError('Its encoding is unknown. Save it as "CSV UTF-8" or as XLSX.')
-    lines = io.StringIO(str(text), newline="").readlines()
+    try:
+        lines = io.StringIO(decode_text(data), newline="").readlines()
+    except UnicodeError:
+        raise ValueError('Its encoding is unknown. Save it as "CSV UTF-8" or as XLSX.') from None
     csv.field_size_limit(max(len(data), csv.field_size_limit()))  # a cell may hold a long list
     readers = (csv.reader(lines, delimiter=mark, skipinitialspace=True) for mark in ",;\t|")
     return [[[cell.strip() for cell in row] for row in reader] for reader in readers]
