@@ -40,6 +40,7 @@ def outcome(fields, place):
         (dict(total="1,234"), "/total", (1234, "ambiguous_amount")),
         (dict(total="1,234", tax="12.50"), "/total", (1234,)),
         (dict(total="1.234", tax="12,50"), "/total", (1234,)),
+        (dict(total="€ 717,979", tax="12,50"), "/total", (717.979, "ambiguous_amount")),
         (dict(total="12,500", currency="TND"), "/total", (12.5,)),
         (dict(total="12,000-", currency="円"), "/total", (12000,)),
         (dict(date="03/04/2024", due_date="04/18/2024"), "/date", ("2024-03-04",)),

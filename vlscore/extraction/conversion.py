@@ -6,11 +6,19 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import regex
+from babel.numbers import get_currency_precision
 
 from processing.errors import Notice, quoted
 
 from ..contract.pointers import Path, pointer
-from ..values.amounts import currency_names, find_amounts, read_amount, repaired, without_unit
+from ..values.amounts import (
+    currencies_in,
+    currency_names,
+    find_amounts,
+    read_amount,
+    repaired,
+    without_unit,
+)
 from ..values.conventions import Conventions
 from ..values.dates import days_in_any_order, find_dates, iso_date, read_date
 from ..values.document import conventions_of, folded_cells
@@ -51,7 +59,12 @@ class Converter:
         if not is_money or without_unit(text) != text:
             conventions = conventions._replace(currencies=frozenset())
         number = _number_in(path, text)
-        return read_amount(number, conventions, is_unit_price=role is Role.UNIT_PRICE)
+        amounts = read_amount(number, conventions, is_unit_price=role is Role.UNIT_PRICE)
+        decimals = map(get_currency_precision, currencies_in(number) or conventions.currencies)
+        if role is Role.SUM and max(decimals, default=3) < 3 and _READS_TWO_WAYS.search(number):
+            # A total has no third decimal, whatever the conventions say, so it is in doubt.
+            amounts += [each.scaleb(3) for each in amounts if each.as_tuple().exponent == -3]
+        return list(dict.fromkeys(amounts))
 
     def likeliest(self, values: Sequence[Any], path: Path, text: str) -> Reading:
         """The first of a field's dates or numbers, with a warning if there is another."""

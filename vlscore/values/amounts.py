@@ -33,6 +33,9 @@ _AMOUNT = regex.compile(
 )
 _MARK_FOR_A_POINT = regex.compile(r"(?<=^\D*[\d. ]*\d)([€$]|:(?=\d\d ?(?:kr|sek)))(\d\d)(?!\d)")
 _WHOLE = regex.compile(r"\d*|[1-9]\d{0,2}([.,' ])(?:\d{2,3}\1)*\d{3}")  # India groups in twos
+_CENTS = regex.compile(r"[.,]\d\d?$")
+_THREE_DIGITS = regex.compile(r"[.,]\d{3}$")
+_LETTER = regex.compile(r"[a-z]\.?")
 # Yen, yuan, won and Taiwan's dollars are closed with a dash, so that no digit can be added.
 _CLOSED_BY_A_DASH = {"JPY", "CNY", "KRW", "TWD"}
 
@@ -104,7 +107,7 @@ def sizes_by_mark(number: str) -> dict[str, Decimal]:
     for mark in _ARABIC_POINT if _ARABIC_POINT in number else ".,":
         whole, _, fraction = number.partition(mark)
         if _WHOLE.fullmatch(whole) and (fraction.isdecimal() or not fraction):
-            found[mark] = Decimal(regex.sub(r"\D", "", whole) + "." + fraction)
+            found[mark] = Decimal("".join(filter(str.isdecimal, whole)) + "." + fraction)
     return found
 
 
@@ -133,7 +136,7 @@ def _parse(text: str) -> regex.Match | None:
     if len(match.captures("minus")) > 1 or not all(map(is_currency, _names(match))):
         return None
     # A letter alone is as often a unit or a multiplier: 12k, 5 m, 2 h.
-    if regex.fullmatch("[a-z]", match["after"]):
+    if _LETTER.fullmatch(match["after"]):
         return None
     if len(match["side"] or "") == 1 and not regex.search(
         r"\d[.,]\d\d\b.*[SHCD]\W*$|[.,]\d\d[SHCD]", text
@@ -164,7 +167,7 @@ def _signs(match: regex.Match, conventions: Conventions, currencies: frozenset[s
         return ["-", ""] if side[0] in "sd" else ["", "-"]
     if not match["dash"]:
         return [""]
-    if regex.search(r"[.,]\d\d?$", match["number"]):
+    if _CENTS.search(match["number"]):
         return ["-"]
     language = conventions.locale and known_locale(conventions.locale).language
     is_closed = currencies <= _CLOSED_BY_A_DASH if currencies else language in ("ja", "ko", "zh")
@@ -224,7 +227,7 @@ def find_amounts(
         after = _AFTER_A_NUMBER.match(text, behind.end() if behind else end)
         minus_ahead = before["minus"] or (ahead and ahead[0].endswith("-"))
         minus_behind = text.startswith("-", end) and bool(behind or after["minus"])
-        is_whole = not regex.search(r"[.,]\d\d?$", match[0])
+        is_whole = not _CENTS.search(match[0])
         signs = [] if minus_ahead or (minus_behind and not is_whole) else [1]
         may_be_negative = before["dash"] or after["minus"] or after["side"]
         if minus_ahead or minus_behind or may_be_negative or (before["open"] and after["close"]):
@@ -239,9 +242,9 @@ def find_amounts(
         for span, number in numbers:
             if len(number) <= LONGEST_VALUE:
                 # It may be money or a count, so it is read both with the currency and without.
-                sizes = _sizes(number, conventions, currencies, is_unit_price=True)
-                sizes += _sizes(number, conventions, currencies, is_unit_price=False)
-                sizes += _sizes(number, conventions, frozenset(), is_unit_price=False)
+                sizes = _sizes(number, conventions, frozenset(), is_unit_price=False)
+                for is_unit_price in (True, False) if _THREE_DIGITS.search(number) else ():
+                    sizes += _sizes(number, conventions, currencies, is_unit_price)
                 readings = [sign * size for sign in signs for size in dict.fromkeys(sizes)]
                 yield span, readings + [each / 100 for each in readings if after["percent"]]
 
@@ -249,5 +252,5 @@ def find_amounts(
 def _currency(word: regex.Match | None) -> regex.Match | None:
     """The word beside a number, if it is a currency, or the `x` of a count."""
     name = word["word"] if word else ""
-    is_letter = regex.fullmatch(r"[a-z]\.?", name)
+    is_letter = _LETTER.fullmatch(name)
     return word if (name in ("r", "x") if is_letter else is_currency(name)) else None
