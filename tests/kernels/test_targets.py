@@ -27,6 +27,19 @@ for name in sys.argv[1:]:
     function = numba.njit(matmul.SIGNATURE, error_model="numpy")(formats.BY_NAME[name].matmul)
     print(f"lanes={target.LANES}", function.inspect_asm(function.signatures[0]), end="\\f")
 """
+# A head's scale follows from its sum of squares. These sizes take every path through that sum.
+HEAD_SCALES = """
+import numba, numpy as np
+from vlscore.kernels.attention.paged_kv import Heads, quantize_head
+from vlscore.kernels.simd import pointer
+@numba.njit
+def scale(x, heads, out):
+    start = pointer(x, np.float32)
+    return quantize_head(start, heads, 0, start, 0, pointer(out, np.int16))
+for seed, size in enumerate([6, 64, 72, 128] * 50):
+    x = np.random.default_rng(seed).normal(size=size).astype(np.float32)
+    print(scale(x, Heads(1, 1, size, True, 1.0), np.zeros(size, np.int16)))
+"""
 BITS = "from tests.kernels.test_targets import bits; print(bits())"
 AVX2 = "+avx,+avx2,+fma"
 AVX512 = f"{AVX2},+avx512f,+avx512bw"
@@ -69,16 +82,18 @@ def bits():
 
 
 @x86
-@pytest.mark.parametrize("cpu", ["x86-64", "btver2"])
-def test_the_portable_forms_at_the_other_width_give_the_same_bits(cpu):
-    """Without AVX2, no byte instruction is named: any saturation in the real ones would show.
-
-    LLVM vectorises loops differently for the two models, so a float sum that it reorders shows too.
-    Both run on any x86 with FMA, which code for a Zen 4 does not.
-    """
+def test_the_portable_forms_at_the_other_width_give_the_same_bits():
+    """Without AVX2, no byte instruction is named: any saturation in the real ones would show."""
     [other] = TILES.keys() - {LANES}
-    portable = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": "+avx,+fma,-sse4a"}
+    portable = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+avx,+fma"}
     assert python("-c", BITS, VLSCORE_VECTOR_LANES=str(other), **portable).strip() == str(bits())
+
+
+@x86
+def test_a_second_model_of_cpu_adds_a_heads_squares_in_the_same_order():
+    """LLVM vectorises otherwise for this model, as for a Zen 4, but its code runs on any x86."""
+    other = {"NUMBA_CPU_NAME": "btver2", "NUMBA_CPU_FEATURES": "+avx,+fma,-sse4a"}
+    assert python("-c", HEAD_SCALES, **other) == python("-c", HEAD_SCALES)
 
 
 @x86
