@@ -3,6 +3,7 @@
     python -m benchmarks.sources invoices/ invoices.csv [--results invoices.jsonl] [--draw FOLDER]
 
 It loads no model. Whether a box is the right one takes a look at what `--draw` saves.
+`benchmarks.text_layer` has the time that the search takes.
 """
 
 import argparse
@@ -12,14 +13,14 @@ from pathlib import Path
 import pypdfium2 as pdfium
 from PIL import ImageDraw
 
-from processing.words import page_letters
+from processing.pdf.page_reading import read_page
 from vlscore.batch.results import Row, read_results
 from vlscore.contract.review import doubts
 from vlscore.evaluation.columns import schema_for
 from vlscore.evaluation.scores import evaluate
 from vlscore.evaluation.truth import Truth, read_truth
-from vlscore.extraction.page_text import PageText
-from vlscore.extraction.sources import Page, find_sources
+from vlscore.extraction.places import PageNumber
+from vlscore.extraction.sources import SourceFinder
 
 SCALE = 2  # pixels a point
 
@@ -31,9 +32,9 @@ def find_known_values(folder: Path, truth: Truth, drawings: Path | None) -> None
         file = (folder / name).read_bytes()
         document = pdfium.PdfDocument(file)
         numbers = range(1, len(document) + 1)
-        pages = {Page(0, n): PageText(page_letters(file, name, n, 10**8)) for n in numbers}
+        pages = {PageNumber(0, n): read_page(file, name, n, 10**8) for n in numbers}
         data = {k: float(v) if kinds[k]["type"] == "number" else v for k, v in known.items()}
-        sources = find_sources(data, pages, None)
+        sources = SourceFinder(pages).find(data)
         found += len(sources)
         for key in (key for key in data if f"/{key}" not in sources):
             print(f"{name}: no source for {key}, {data[key]!r}")

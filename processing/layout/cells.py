@@ -1,5 +1,6 @@
 """A table's cells: its columns, which head stands over which, and which lines make one row."""
 
+import math
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from statistics import median
@@ -17,6 +18,8 @@ _Placed = dict[_Span, list[Run]]  # a row: the lines of each of its cells
 
 @dataclass
 class _Column:
+    """The runs that stand one under another, and how far they reach."""
+
     left: float
     right: float
     runs: dict[int, Run] = field(default_factory=dict)  # by the number of their row
@@ -48,6 +51,7 @@ def build_table(rows: list[Row], rules: Rules) -> tuple[Table, bool]:
         head_rows = 1  # heads that are figures themselves, such as years
     is_certain = _join_heads_to_values(columns, head_rows, rules)
     placed = [_placed(row, number, columns) for number, row in enumerate(rows)]
+    is_certain &= not _has_a_broken_figure(placed)
     cells = []
     for number, row in enumerate(_whole_rows(placed, columns, rules)):
         for (first, last), runs in sorted(row.items()):
@@ -91,19 +95,17 @@ def _divided(column: _Column, number: int, second: Run) -> list[_Column]:
 
 def _parted(run: Run, columns: list[_Column], is_head: bool) -> list[Run]:
     """Cells with only a space between them, split where the parts line up with the columns."""
-    found = _under(run, columns)
-    if len(found) < 2:
-        return [run]
-    own, following = columns[found[0]], columns[found[1]]
     reach = _ALIGNED * run.height
-    for start in range(1, len(run.words)):
-        first, rest = run.split([start])
-        if first.right > following.left + reach or rest.left < own.right - reach:
-            continue
-        others = _parted(rest, columns[found[1] :], is_head)
-        is_aligned = abs(first.right - own.right) < reach or following.aligns(others[0])
-        if is_aligned and (is_head or first.is_figure or others[0].is_figure):
-            return [first, *others]
+    for at, next_at in pairwise(_under(run, columns)):
+        own, following = columns[at], columns[next_at]
+        for start, (before, after) in enumerate(pairwise(run.boxes), 1):
+            if before[2] > following.left + reach or after[0] < own.right - reach:
+                continue
+            first, rest = run.split([start])
+            is_aligned = abs(first.right - own.right) < reach or following.aligns(rest)
+            is_aligned |= abs(rest.left - following.left) < reach
+            if is_aligned and (is_head or first.is_figure or rest.is_figure):
+                return [first, *_parted(rest, columns[next_at:], is_head)]
     return [run]
 
 
@@ -128,19 +130,34 @@ def _join_heads_to_values(columns: list[_Column], head_rows: int, rules: Rules) 
     for values in [c for c in columns if is_headless(c) and (c.has_figures or len(c.runs) > 1)]:
         at = next(n for n, column in enumerate(columns) if column is values)
         sides = [at - 1, at + 1] if values.has_figures else [at + 1, at - 1]
-        for head in (columns[side] for side in sides if 0 <= side < len(columns)):
+        for side in (side for side in sides if 0 <= side < len(columns)):
+            head = columns[side]
             start, end = min(head.right, values.right), max(head.left, values.left)
             is_ruled_off = any(rules.is_between_columns(start, end, r) for r in head.runs.values())
-            # The first column often has labels and no head.
-            is_stub = (
-                at == 0 and not values.has_figures and end - start > values.right - values.left
-            )
-            if is_head(head) and not is_ruled_off and not is_stub:
+            is_possible = side < at or values.has_figures or _is_centred(columns[at : at + 3])
+            if is_head(head) and is_possible and not is_ruled_off:
                 head.add(columns.pop(at).runs)
                 break
     orphans = [n for n, column in enumerate(columns) if is_headless(column) and column.has_figures]
     heads = [n for n, column in enumerate(columns) if is_head(column)]
     return not any(len(columns[n].runs) > 1 and {n - 1, n + 1} & {*heads} for n in orphans)
+
+
+def _is_centred(columns: list[_Column]) -> bool:
+    """Whether the second is a head in the middle of the space from the first to the third."""
+    values, head, *following = columns
+    end = following[0].left if following else math.inf
+    return end - head.right > (head.left - values.left) / 3
+
+
+def _has_a_broken_figure(lines: list[_Placed]) -> bool:
+    """Whether a narrow cell may have wrapped an amount, so that its sign is on the line above."""
+    return any(
+        above[span][0].text in ("-", "\u2212") and run.is_figure and min(below) != min(above)
+        for above, below in pairwise(lines)
+        for span, [run] in below.items()
+        if span in above and gap(above[span][0], run) < LINE_GAP / 2
+    )
 
 
 def _placed(row: Row, number: int, columns: list[_Column]) -> _Placed:
@@ -165,50 +182,55 @@ def _placed(row: Row, number: int, columns: list[_Column]) -> _Placed:
 def _whole_rows(lines: list[_Placed], columns: list[_Column], rules: Rules) -> list[_Placed]:
     """Lines of print joined into rows, so that a cell of several lines is one cell."""
     runs = [[run for [run] in line.values()] for line in lines]
-    gaps = [gap(*map(Run.joining, pair)) for pair in pairwise(runs)]
-    ruled = [
-        any(rules.is_between_rows(above[0], run) for run in below)
+    # Over each line but the first: the space, which is endless where there is a rule.
+    spaces = [
+        math.inf
+        if any(rules.is_between_rows(above[0], run) for run in below)
+        else gap(Run.joining(above), Run.joining(below))
         for above, below in pairwise(runs)
     ]
-    bands = [len(list(band)) for is_rule, band in groupby(ruled) if not is_rule]
-    # A table that rules off its head and its total alone has many rows between two rules.
-    is_grid = sum(ruled) >= 2 and (sum(ruled) > 2 or max(bands, default=0) < 3)
-    row_gap = _row_gap(lines, gaps)
+    is_grid, row_gap = _is_grid(spaces), _row_gap(lines, spaces)
     limits = [column.left for column in columns[1:]] + [columns[-1].right]
     figures = {(n, n) for n, column in enumerate(columns) if column.has_figures}
-    rows = [dict(lines[0])]
-    for at, (line, space, is_ruled) in enumerate(zip(lines[1:], gaps, ruled, strict=True)):
+    rows = [lines[0]]
+    for line, (space, next_space) in zip(lines[1:], pairwise([*spaces, math.inf]), strict=True):
         row = rows[-1]
         shared = [span for span in line if span in row]
         is_sparse = len(shared) < max(len(row), len(line))
-        is_labelled = min(row) in shared and len(shared) > 1
+        is_labelled = min(row) in shared and len(shared) > 1  # as a row of its own would be
         is_wrapped = all(_goes_on(row[s][-1], line[s][0], limits[s[1]]) for s in shared)
-        next_space = gaps[at + 1] if at + 1 < len(gaps) and not ruled[at + 1] else LINE_GAP * 9
-        if is_ruled or _clash(row, line, figures, space):
+        is_broken = any(row[span][-1].text[1:].endswith("-") for span in shared)
+        if space == math.inf or _clash(row, line, figures, space):
             belongs = False
         elif is_grid:
             is_detail = _has_figures(row, figures) and not _has_figures(line, figures)
             belongs = is_wrapped or is_detail or (is_sparse and not is_labelled)
-        elif next_space < space - _ALIGNED or space > LINE_GAP:
+        elif space > LINE_GAP or (next_space < space - _ALIGNED and not is_broken):
             belongs = False
+        elif space < row_gap - _ALIGNED:
+            belongs = (is_sparse and not is_labelled) or (is_wrapped and bool(shared))
         else:
-            is_tight = space < row_gap - _ALIGNED
             is_indented = min(line)[0] > min(row)[0] and len(shared) == len(line)
-            belongs = (is_sparse and not is_labelled and (is_tight or is_indented)) or (
-                is_wrapped and bool(shared) and (is_tight or not is_labelled)
-            )
+            belongs = not is_labelled and (is_indented or (is_wrapped and bool(shared)))
         if belongs:
             rows[-1] = row | {span: row.get(span, []) + own for span, own in line.items()}
         else:
-            rows.append(dict(line))
+            rows.append(line)
     return rows
+
+
+def _is_grid(spaces: list[float]) -> bool:
+    """Whether each row is ruled off, and not only the head and the total."""
+    rules = spaces.count(math.inf)
+    bands = [len(list(band)) for is_rule, band in groupby(spaces, math.isinf) if not is_rule]
+    return rules > 2 or (rules == 2 and max(bands, default=0) < 3)
 
 
 def _row_gap(lines: list[_Placed], gaps: list[float]) -> float:
     """The usual space over a line that has most of the table's cells, and so begins a row."""
     most = max(map(len, lines))
     over = [space for line, space in zip(lines[1:], gaps, strict=True) if len(line) >= most - 1]
-    return median(over or gaps or [0])
+    return median([space for space in over or gaps if space < math.inf] or [0])
 
 
 def _has_figures(row: _Placed, columns: set[_Span]) -> bool:

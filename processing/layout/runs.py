@@ -49,8 +49,10 @@ class Run:
     def __init__(self, words: Sequence[Word], boxes: Sequence[Box]) -> None:
         self.words, self.boxes = tuple(words), tuple(boxes)
         lefts, tops, rights, bottoms = zip(*boxes, strict=True)
-        self.left, self.right = min(lefts), max(rights)
-        self.top, self.bottom = median(tops), median(bottoms)
+        self.left: float = min(lefts)
+        self.right: float = max(rights)
+        self.top: float = median(tops)
+        self.bottom: float = median(bottoms)
         self.height, self.middle = max(0.1, self.bottom - self.top), (self.top + self.bottom) / 2
         self.text = " ".join(word.text for word in words)
 

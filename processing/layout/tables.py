@@ -8,6 +8,7 @@ from .runs import Row, Rules, Run
 # In heights of a line.
 LINE_GAP = 0.7
 _ROW_GAP, _WIDE_ROW_GAP = 1.8, 4
+_CENTRED = -0.2  # the lines of a cell overlap that of a centred cell beside it
 _MOST_LONE_LINES, _MOST_NOTES = 8, 2  # between two rows of a table
 
 
@@ -56,7 +57,8 @@ def _end_of_table(rows: list[Row], lines: list[Run], start: int, rules: Rules) -
             is_wide = row[0].right - row[0].left > 0.6 * (fullest[-1].right - fullest[0].left)
             notes += is_wide and covered > 1
             is_close = at == end and space < LINE_GAP and not is_ruled_off
-            if is_close and covered == 1 and _trails(row[0], rows[at - 1], fullest):
+            is_rest = covered == 1 and _trails(row[0], rows[at - 1], fullest)
+            if is_close and (is_rest or space < _CENTRED):
                 end = at + 1
             continue
         is_first_item = not has_figures and min(len(row), len(fullest)) > 3
@@ -83,7 +85,7 @@ def _trails(line: Run, above: Row, fullest: Row) -> bool:
         return True
     return (
         line.right < fullest[1].left
-        and abs(line.left - above[0].left) < line.height
+        and overlap(line, above[0])
         and not (line.is_bold and not above[0].is_bold)
         and (
             line.text[0].islower()
@@ -99,7 +101,7 @@ def _leads_in(line: Run, row: Row, rules: Rules) -> bool:
     if len(under) != 1 or rules.is_between_rows(line, under[0]):
         return False
     space = gap(line, under[0])
-    return space < -0.2 or (space < LINE_GAP / 2 and len(row) > 2 and under[0] is not row[0])
+    return space < _CENTRED or (space < LINE_GAP / 2 and len(row) > 2 and under[0] is not row[0])
 
 
 def _lines_up(row: Row, other: Row) -> bool:

@@ -23,7 +23,9 @@ _SYMBOLS = {
     | dict.fromkeys("\x6f\x71\x72\xa8", UNTICKED)
     | dict.fromkeys("\x78\xfd\xfe", TICKED)
     | {"\xfb": "\u2717", "\xfc": "\u2713"},
-    "symbol": {"\xb7": "\u2022"},
+    "symbol": dict(
+        zip("\xb7+-=\xa3\xb3\xb0\xb1\xb4\xac\xaem", "•+\u2212=≤≥°±\u00d7←→µ", strict=True)
+    ),
 }
 
 

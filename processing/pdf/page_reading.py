@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import cache
+from itertools import islice
 from statistics import median
 
 import numpy as np
@@ -18,7 +19,7 @@ from . import undrawable
 from .drawings import TICKS, Drawings, Symbol
 from .glyphs import Drawn, Glyph, drawn_objects
 from .pdfium import check_scans, load_page, opened
-from .spelling import DESCENT, spell
+from .spelling import DESCENT, RIGHT_TO_LEFT, spell
 from .strikes import with_strikes
 from .visibility import Sight, distance, draw, grey, look_at, switch, under
 
@@ -28,6 +29,7 @@ _DETAIL_CONTRAST = 24  # of 255, between neighbouring pixels
 _SCAN_CONTRAST = 48  # above a blank sheet's grain
 _MOST_UNEXPLAINED = 0.3  # of the fine detail; logos and charts have some
 _WATERMARK = 2  # times the usual size of print
+_PICTURE, _MOST_PICTURES = 72, 50  # the least side of one, in points; and how many a page gives
 _SAMPLES_A_FONT = 4
 _LARGE_OPERATORS = re.compile("[\u220f\u2211\u221a\u222b-\u2230\u239b-\u23b3]")
 _MARGIN = 0.16  # of a page's height, in which a running head is looked for on the next page
@@ -109,7 +111,10 @@ def _from_sight(
     stamps = {line.text: line for line in slanted + watermarks}
     page = page._replace(
         rows=page.rows + tuple((line,) for line in stamps.values()),
-        blocks=page.blocks + tuple(Block("paragraph", t, box=s.box) for t, s in stamps.items()),
+        blocks=(
+            *_with_pictures(page, pictures, sight),
+            *(Block("paragraph", text, box=line.box) for text, line in stamps.items()),
+        ),
     )
     words = [word for line, _ in spelt for word in line.words]
     text = "".join(word.text for word in words)
@@ -122,6 +127,7 @@ def _from_sight(
     flaws = losses | {
         "it has slanted labels": len({line.text for line in slanted}) > 3,
         "it has formulas": bool(_LARGE_OPERATORS.search(text)),
+        "it has a script that is read from the right": bool(RIGHT_TO_LEFT.search(text)),
         "it is written in columns of letters": _is_vertical(lines),
     }
     return page._replace(
@@ -131,13 +137,26 @@ def _from_sight(
     )
 
 
+def _with_pictures(page: Page, pictures: list[Drawn], sight: Sight) -> list[Block]:
+    """The page's blocks, and one for each large picture that is no background to them."""
+    blocks = list(page.blocks)
+    large = (p.box for p in pictures if min(p.box[2] - p.box[0], p.box[3] - p.box[1]) > _PICTURE)
+    for box in islice(large, _MOST_PICTURES):
+        area = under(box, sight.bare, sight.scale)
+        is_free = not any(_shared(block.box or box, box) > 0.5 for block in blocks)
+        if is_free and area.size and np.ptp(area) >= _DETAIL_CONTRAST:
+            is_after = [b.box and b.box[1] > box[1] and b.box[2] > box[0] for b in blocks]
+            blocks.insert([*is_after, True].index(True), Block("picture", box=box))
+    return blocks
+
+
 def _with_doubts(line: Line, sight: Sight, symbols: list[Symbol]) -> Line:
     """The line with `UNKNOWN` added to each word that may have lost a letter or a sign."""
     words = []
     for word in line.words:
         is_doubtful = any(symbol.is_dash and symbol.beside == word for symbol in symbols)
         if sight.stray is not None:
-            is_doubtful |= under(word.box, sight.stray, sight.scale, word.size / 3).any()
+            is_doubtful |= bool(under(word.box, sight.stray, sight.scale, word.size / 3).any())
         words.append(word._replace(text=word.text + UNKNOWN, cuts=()) if is_doubtful else word)
     return Line(tuple(words))
 

@@ -12,6 +12,7 @@ from .glyphs import Glyph
 
 ASCENT, DESCENT = 0.9, 0.22  # of a word's box; these and the gaps are in ems
 _SPACE, _GUESSED_SPACE, _TRACKING, _LINE_GAP = 0.14, 0.1, 0.6, 1.0
+_BULLET_GAP = 2.0
 _BAND = 4  # points, of the bands in which lines are looked up
 _ACCENTS = dict(
     zip(
@@ -28,6 +29,7 @@ _RAISED = str.maketrans(
     "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻ",
 )
 _LOWERED = str.maketrans("0123456789+-\u2212=()", "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎")
+RIGHT_TO_LEFT = re.compile(r"(?!\d)[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _ORDINAL = re.compile(r"st|nd|rd|th|er|re|ème")
 
 _Piece = list[Glyph]  # drawn one after another, on one baseline, with no space among them
@@ -105,11 +107,7 @@ def _lines(pieces: list[_Piece]) -> list[list[_Piece]]:
         band, reach = int(glyph.baseline // _BAND), min(16, 1 + int(glyph.size // _BAND))
         near = []
         for own in ending.keys() & range(band - reach, band + reach + 1):
-            ending[own] = [
-                line
-                for line in ending[own][-8:]
-                if start - _end(line[-1]) < _LINE_GAP * line[-1][0].size
-            ]
+            ending[own] = [line for line in ending[own][-8:] if start < _reach(line)]
             near += [(own, line) for line in ending[own] if _continues(line[-1], piece)]
         if near:
             own, line = min(near, key=lambda pair: abs(pair[1][-1][0].baseline - glyph.baseline))
@@ -119,6 +117,13 @@ def _lines(pieces: list[_Piece]) -> list[list[_Piece]]:
         line.append(piece)
         ending[band].append(line)
     return lines
+
+
+def _reach(line: list[_Piece]) -> float:
+    """How far along a piece may begin and still join a line. A bullet stands further off."""
+    last = line[-1]
+    may_be_a_bullet = len(line) == len(last) == 1 and last[0].text == UNKNOWN
+    return _end(last) + last[0].size * (_BULLET_GAP if may_be_a_bullet else _LINE_GAP)
 
 
 def _continues(before: _Piece, piece: _Piece) -> bool:
@@ -161,8 +166,7 @@ def _is_bullet(words: list[list[Glyph]]) -> bool:
 
 def _is_rtl(glyphs: list[Glyph]) -> bool:
     """Whether they are of a script that is read from the right."""
-    letters = (glyph.text[0] for glyph in glyphs if not glyph.text.isascii())
-    return any(unicodedata.bidirectional(letter) in ("R", "AL") for letter in letters)
+    return any(RIGHT_TO_LEFT.match(glyph.text) for glyph in glyphs if not glyph.text.isascii())
 
 
 def _as_script(piece: _Piece, beside: list[_Piece]) -> _Piece:
@@ -176,8 +180,10 @@ def _as_script(piece: _Piece, beside: list[_Piece]) -> _Piece:
         table = _LOWERED
     else:
         return piece
-    level = {"baseline": main.baseline, "size": main.size}
-    return [replace(glyph, text=glyph.text.translate(table), **level) for glyph in piece]
+    return [
+        replace(glyph, text=glyph.text.translate(table), baseline=main.baseline, size=main.size)
+        for glyph in piece
+    ]
 
 
 def _word(glyphs: list[Glyph], is_hidden: bool) -> Word:
@@ -207,7 +213,7 @@ def _word(glyphs: list[Glyph], is_hidden: bool) -> Word:
 
 def _from_the_right(glyphs: list[Glyph]) -> list[Glyph]:
     """A word of Hebrew or Arabic in the order of reading. A number in it is read from the left."""
-    in_order = sorted(glyphs, key=lambda glyph: -round(glyph.start, 1))
+    in_order = sorted(glyphs, key=lambda glyph: round(glyph.start, 1))[::-1]
     runs = groupby(in_order, lambda glyph: glyph.text.isdigit() or glyph.text in ".,")
     return [glyph for is_number, run in runs for glyph in list(run)[:: -1 if is_number else 1]]
 

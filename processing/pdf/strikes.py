@@ -27,7 +27,7 @@ def _struck(word: Word, area: Pixels) -> Word:
     strokes = _strokes(np.rot90(area, word.turn).astype(np.int16))
     if not strokes.any():
         return word
-    crossed, count = strokes.any(axis=0), len(word.text)
+    crossed, count = np.asarray(strokes.any(axis=0)), len(word.text)
     edges = [0, *(word.cuts or (n / count for n in range(1, count))), 1]
     if strokes.sum(axis=1).max() > _CROSSED * crossed.sum():
         places = pairwise(min(int(edge * len(crossed)), len(crossed) - 1) for edge in edges)

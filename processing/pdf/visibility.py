@@ -1,6 +1,7 @@
 """Which of a page's glyphs a reader sees, told by drawing the page with them and without."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -127,17 +128,17 @@ def _layers(objects: list[Drawn], shape: tuple[int, ...], scale: float) -> list[
 
 
 def _once(glyphs: list[Glyph]) -> list[Glyph]:
-    """Without the copies that make a shadow or a false bold."""
+    """Without the copies that make a shadow or a false bold. The most complete one stays."""
+    counts = Counter(glyph.order for glyph in glyphs)
     copies = set()
-    by_place = sorted(glyphs, key=lambda glyph: (glyph.text, glyph.start))
     near: list[Glyph] = []  # the same letter, at about the same distance along its line
-    for glyph in by_place:
+    for glyph in sorted(glyphs, key=lambda glyph: (glyph.text, glyph.start)):
         reach = _DOUBLED * glyph.size
-        near = [g for g in near[-200:] if g.text == glyph.text and glyph.start - g.start < reach]
-        if any(abs(g.baseline - glyph.baseline) < reach and g.order != glyph.order for g in near):
-            copies.add(id(glyph))
-        else:
-            near.append(glyph)
+        near = [g for g in near[-100:] if g.text == glyph.text and glyph.start - g.start < reach]
+        for other in near:
+            if abs(other.baseline - glyph.baseline) < reach and other.order != glyph.order:
+                copies.add(id(min(other, glyph, key=lambda g: (counts[g.order], -g.order))))
+        near.append(glyph)
     return [glyph for glyph in glyphs if id(glyph) not in copies]
 
 

@@ -1,7 +1,9 @@
 """`sources`: a value is found however it is printed, and only where a reader can see it."""
 
+import itertools
 import json
 import random
+import re
 from datetime import date, timedelta
 from decimal import Decimal
 from unittest import mock
@@ -11,10 +13,14 @@ import pytest
 from babel.dates import format_date
 from babel.numbers import format_currency
 
-from processing.words import Letter, page_letters, page_words
-from vlscore.extraction.page_text import PageText
-from vlscore.extraction.sources import Page, find_sources
+from processing.layout import lay_out
+from processing.page import Line, Word
+from processing.pdf.page_reading import read_page
+from processing.words import page_words
+from vlscore.extraction.places import PageNumber
+from vlscore.extraction.sources import SourceFinder
 from vlscore.media.workers.reader import FileReader
+from vlscore.values.conventions import Conventions
 
 from ..processing.test_files import seen
 from ..processing.test_pdfs import UNSEEN, VALUE, ink
@@ -24,19 +30,33 @@ from ..support.pictures import b64, mosaic
 from ..support.scripted import writing
 
 
+def finder(page, locale=None, **options):
+    return SourceFinder({PageNumber(0, 1): page}, Conventions(locale), **options)
+
+
 def sources(file, data, locale=None):
-    text = PageText(page_letters(file, "file", 1, 10**8))
-    return find_sources(data, {Page(0, 1): text}, locale)
+    return finder(read_page(file, "file", 1, 10**8), locale).find(data)
 
 
-def found_in(line, value, locale=None):
-    """The text of the value's source, on a page with one line in a font of fixed width."""
-    letters = [
-        Letter(letter, (6 * at, 0, 6 * at + 6, 11), line[:at].count(" "))
-        for at, letter in enumerate(line)
-        if letter != " "
-    ]
-    return find_sources(value, {Page(0, 1): PageText(letters)}, locale).get("", {}).get("text")
+def typed(*lines, is_ocr=False):
+    """A page with those lines, in a font of fixed width."""
+
+    def words(line, top):
+        for word in re.finditer(r"\S+", line):
+            box = 6 * word.start(), top, 6 * word.end(), top + 11
+            yield Word(word[0], box, is_ocr=is_ocr)
+
+    rows = [tuple(words(line, 200 + 14 * number)) for number, line in enumerate(lines)]
+    return lay_out([Line(row) for row in rows if row], (600, 10_000), "text_layer")
+
+
+def found_in(line, value, locale=None, is_ocr=False):
+    """The text of the value's source, on a page of one line."""
+    return finder(typed(line, is_ocr=is_ocr), locale).find(value).get("", {}).get("text")
+
+
+def lines_of(found):
+    return {pointer: (source["box"][1] - 200) // 14 for pointer, source in found.items()}
 
 
 def row_of(source):
@@ -81,6 +101,8 @@ def row_of(source):
         ("NL50 INGB 0683", "NL50INGB0683", "NL50 INGB 0683"),
         ("销售方北京公司开票", "北京公司", "北京公司"),
         ("Total €12.50", "EUR", "€"),
+        ("Sales 512²", 512, "512"),
+        ("Tiles 3 m²", "Tiles 3 m2", "Tiles 3 m²"),
     ],
 )
 def test_a_value_is_found_as_it_is_printed(line, value, text):
@@ -99,6 +121,9 @@ def test_a_value_is_found_as_it_is_printed(line, value, text):
         ("Subtotal Coolblue", ["total", "Cool", "", "-", None, True, [], {}]),
         ("12      50", ["1250", 1250]),
         ("No. 0042", ["42"]),
+        ("Sales 512²", [5122, "5122"]),
+        ("Rent 9\u03360\u03360\u0336", [900, "900"]),
+        ("Balance \ufffd340.00", [340]),
         ("Total 1.00", [True, 1e300]),
     ],
 )
@@ -127,16 +152,86 @@ def test_whatever_a_locale_prints_is_found_and_its_neighbour_is_not(locale):
         assert not found_in(f"Date: {line}", str(day + timedelta(1)), locale), line
 
 
-def test_any_text_can_be_searched_for_any_value():
-    draw, parts = (
-        random.Random(0),
-        [*"019.,-/ ()€%'x²½٣İßﬃ\u0301\u200b😀", "Aug", "EUR", "00", "9" * 40],
-    )
+def test_a_value_is_found_among_any_text_and_only_where_it_is_printed():
+    draw = random.Random(0)
+    parts = [*"019.,-/ ()€%'x²½٣İßﬃ\u0301\u0336\u200b😀", "Aug", "EUR", "00", "9" * 40]
+    planted = {"Zeta Works": "Zeta Works", 473.25: "473.25", "2047-06-25": "2047-06-25"}
     for _ in range(200):
-        line = "".join(draw.choices(parts, k=draw.randint(1, 12)))
-        for value in line, line[1:4], 0, 1.9, "2019-01-09", "2019-19-99":
-            text = found_in(line, value)
-            assert text is None or text.replace(" ", "") in line.replace(" ", "")
+        before, after = ("".join(draw.choices(parts, k=draw.randint(1, 12))) for _ in "ab")
+        value, printed = draw.choice([*planted.items()])
+        line = f"{before} is {printed} and {after}"
+        assert found_in(line, value) == printed, line
+        assert found_in(f"{before} {after}", value) is None
+        for other in before, before[1:4], 0, 1.9, "2019-01-09", "2019-19-99":
+            assert (found_in(line, other) or "").replace(" ", "") in line.replace(" ", "")
+
+
+@pytest.mark.parametrize(
+    ("line", "value", "text"),
+    [
+        ("ACME SUPPL1ES", "Acme Supplies", "ACME SUPPL1ES"),
+        ("B00K CORNER SDN 8HD", "Book Corner Sdn Bhd", "B00K CORNER SDN 8HD"),
+        ("Comer Shop", "Corner Shop", "Comer Shop"),
+        ("ACMESUPPLIES", "Acme Supplies", "ACMESUPPLIES"),
+        ("Acme Supplier", "Acme Supplies", None),
+        ("No. INV-1O23", "INV-1023", None),
+        ("No. INV-1023", "INV-1O23", None),
+        ("Total 1O.50", 10.5, None),
+        ("Unit 15 Mill Road", "Unit 1S Mill Road", None),
+        ("505", "SOS", None),
+    ],
+)
+def test_ocr_may_confuse_letters_but_not_in_a_number(line, value, text):
+    assert found_in(line, value, is_ocr=True) == text
+    assert not found_in(line, value) or line == "ACMESUPPLIES"
+
+
+def test_a_source_says_which_reader_it_is_from():
+    found = [finder(typed("Total 12.50", is_ocr=is_ocr)).find(12.5) for is_ocr in (False, True)]
+    assert [each[""]["from"] for each in found] == ["text_layer", "ocr"]
+
+
+@pytest.mark.parametrize("printed", ["4.20", "-4.20", "4.20-"])
+@pytest.mark.parametrize("value", [4.2, -4.2])
+def test_a_discount_has_its_source_with_either_sign(printed, value):
+    data = {"discount": value, "lines": [{"lineDiscount": value}], "total": value}
+    found = finder(typed(f"Less {printed}")).find(data)
+    assert {"/discount", "/lines/0/lineDiscount"} <= found.keys()
+    assert ("/total" in found) == (("-" in printed) == (value < 0))
+
+
+def test_the_nearest_print_to_a_value_that_is_not_there():
+    page = finder(typed("Vendor: Acme Supplies", "No. A-4711 of 3 May 2024", "Total 1,284.50"))
+    nearest = {1234.5: "1,284.50", "2024-05-08": "3 May 2024", "A-4717": "A-4711"}
+    nearest |= {"Acne Suplies": "Acme Supplies", "Zenith": None, 999777: None}
+    assert {value: page.nearest(value) for value in nearest} == nearest
+    assert not any(map(page.is_printed, nearest))
+    assert page.is_printed(1284.5)
+
+
+@pytest.mark.parametrize("item", [["Widget", 1, 10.5, 10.5], [1, 10.5, 10.5]])
+def test_equal_lines_each_have_their_own_row(item):
+    page = typed("Widget deposit    10.50", *["Widget    1    10.50    10.50"] * 400)
+    found = finder(page).find([item] * 400)
+    assert lines_of(found) == {f"/{n}/{at}": n + 1 for n in range(400) for at in range(len(item))}
+    assert len({tuple(source["box"]) for source in found.values()}) == 400 * len(item)
+
+
+def test_items_take_their_own_rows_in_any_order_and_over_two_lines():
+    page = typed("Pens    5.00", "Pens    7.00", "Ink     7.00", "Ink     5.00")
+    found = finder(page).find([["Ink", 5], ["Pens", 7], ["Ink", 7], ["Pens", 5]])
+    assert [*lines_of(found).values()] == [3, 3, 1, 1, 2, 2, 0, 0]
+    found = finder(typed(*["Pens", "        5.50"] * 3)).find([["Pens", 5.5]] * 3)
+    assert [*lines_of(found).values()] == [0, 1, 2, 3, 4, 5]
+
+
+def test_the_search_stops_at_the_deadline_and_says_so():
+    page, data = typed("Pens 5.50", "Ink 7.50"), {"first": 5.5, "second": 7.5}
+    with mock.patch("vlscore.extraction.sources.time") as clock:
+        clock.monotonic.side_effect = itertools.count()
+        late = finder(page, deadline=1.5)
+        assert [*late.find(data)] == ["/first"]
+    assert [notice.code for notice in late.notices] == ["sources_incomplete"]
 
 
 @pytest.mark.parametrize("rotation", [0, 90, 180, 270])
@@ -194,7 +289,7 @@ def test_text_that_cannot_be_seen_is_no_source(way):
         more=["<</Type/OCG /Name(a)>>"],
         also="/ExtGState<</Clear<</ca 0>>>> /Properties<</Layer 5 0 R>>",
     )
-    assert {letter.text for letter in page_letters(file, "file", 1, 10**8)} == set("719.40")
+    assert [*sources(file, {"hidden": "secret", "shown": 719.4})] == ["/shown"]
 
 
 def test_a_scans_ocr_layer_counts_where_it_lies_over_print():
@@ -203,6 +298,7 @@ def test_a_scans_ocr_layer_counts_where_it_lies_over_print():
     for file in scan(picture, f"3 Tr {layer}"), scan(picture, "", under=layer):
         assert sources(file, data) == sources(bill("Total 719.40"), data) != {}
         assert page_words(file, "file", 1, 10**8) == []
+        assert read_page(file, "file", 1, 10**8).text == ""
     redacted = scan(picture, f"3 Tr {layer} 0 270 400 30 re f")
     letterhead = scan(
         picture, table([""] * 5 + ["A page with text of its own"] * 2) + f"3 Tr {layer}"
@@ -216,7 +312,7 @@ ASKED = {"schema": SCHEMA, "recheck": False, "max_image_tokens": 16}
 
 def test_a_reply_names_the_file_and_the_page_and_keeps_the_models_value(score):
     files = [b64(mosaic(1)), b64(bill("Tax 7,60", "Total 1.234,50"))]
-    spy = mock.patch.object(FileReader, "letters", autospec=True, side_effect=FileReader.letters)
+    spy = mock.patch.object(FileReader, "page", autospec=True, side_effect=FileReader.page)
     with writing(score, json.dumps(ANSWER)), spy as reads:
         replies = score(files=files, questions={"a": {}, "b": {}}, **ASKED)["answers"].values()
         assert score(image=files[0], **ASKED)["sources"] == {}
@@ -225,6 +321,7 @@ def test_a_reply_names_the_file_and_the_page_and_keeps_the_models_value(score):
         "page": 1,
         "box": pytest.approx([45, 31, 84, 42], abs=2),
         "text": "1.234,50",
+        "from": "text_layer",
     }
     assert [(r["data"], r["sources"]) for r in replies] == [(ANSWER, {"/total": source})] * 2
     assert reads.call_count == 1

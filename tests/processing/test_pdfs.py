@@ -135,6 +135,6 @@ def test_text_that_cannot_be_seen_is_no_word(way):
 def test_white_on_black_and_small_print_are_words():
     content = "0 0 300 60 re f " + printed("Paid", 20, 20, state="1 g")
     content += printed("1,204.50 - net.", 20, 150, 5, "0.6 g")
-    assert [word.text for word in words(one_page(content))] == ["Paid", "1,204.50", "-", "net."]
+    assert [word.text for word in words(one_page(content))] == ["1,204.50", "-", "net.", "Paid"]
     with pytest.raises(RequestError, match="has 1"):
         page_words(one_page(), "file", 2, 10**8)

@@ -8,11 +8,13 @@ import pypdfium2 as pdfium
 import pytest
 from pydantic import TypeAdapter
 
+from processing.layout import lay_out
 from processing.markdown import write
-from processing.page import Page
+from processing.page import Line, Page, Word
 from processing.pdf.page_reading import read_page
 
-from ..support.pdfs import stream
+from ..support.pdfs import printed, scan, stream
+from ..support.pictures import invoice
 from ..support.typeset import (
     PROSE,
     a4,
@@ -296,11 +298,54 @@ def test_a_cell_of_several_lines_stays_in_its_row(drop, is_ruled):
     assert table_of(content) == [*ITEMS[:2], ["Hook Brass, 40 mm", *ITEMS[2][1:]], ITEMS[3]]
 
 
+def test_an_amount_whose_sign_is_wrapped_gives_way():
+    assert not read(grid([*ITEMS, ["Rebate", "", "", "-"], ["", "", "", "5.00"]], step=12)).is_sound
+
+
 def test_rows_that_only_lack_a_cell_stay_apart():
     rows = [*ITEMS[:2], ["Fittings", "", "", ""], ITEMS[2], ["Delivery", "", "", "5.00"]]
     assert table_of(grid(rows)) == rows
     pairs = [["Name", "Jo Berg"], ["Town", "Oslo"], ["Trade", "Joiner"]]
     assert table_of(grid(pairs, step=12) + grid(pairs, down=248, step=12)) == pairs * 2
+
+
+def test_a_table_that_is_drawn_by_columns_and_a_list_whose_numbers_stand_apart():
+    columns = [grid([[row[n]] for row in ITEMS], [60 + 100 * n]) for n in range(4)]
+    assert table_of("".join(columns)) == ITEMS
+    assert text_of(grid([["1.", "Sand it"], ["2.", "Oil it"]], (60, 85))) == "1. Sand it\n2. Oil it"
+
+
+def test_columns_of_prose_and_addresses_side_by_side_are_read_one_after_the_other():
+    sides = [
+        [f"{side} side has its line number {n}" for n in range(6)] for side in ("this", "that")
+    ]
+    content = "".join(grid(zip(side), [60 + 250 * n], step=12) for n, side in enumerate(sides))
+    assert text_of(content).split("\n\n") == [*map(" ".join, sides)]
+    left, right = ["Jo Berg", "Mill Lane", "Oslo"], ["Acme Ltd", "Dock Road", "Hull"]
+    content = grid(zip(left), [60], step=12) + grid(zip(right), [400], 205, step=12)
+    assert text_of(content).split("\n\n") == left + right
+
+
+def test_a_scan_is_not_sound_even_with_a_stamp_or_an_ocr_layer_and_a_blank_page_is():
+    picture = invoice()
+    for content in "", printed("Scan 1", size=10), printed("INVOICE", 40, 240, state="3 Tr"):
+        assert not read_page(scan(picture, content), "file", 1, 10**8).is_sound
+    blank = read_page(a4(""), "file", 1, 10**8)
+    assert (blank.is_sound, blank.blocks) == (True, ())
+
+
+@pytest.mark.parametrize("slope", [-0.04, 0.03])
+def test_the_rows_of_a_skewed_scan_stay_together(slope):
+    def word(text, row, column):
+        left, top = 50 + 130 * column, 100 + 14 * row
+        left, top = left - slope * top, top + slope * left
+        return Word(text, (left, top, left + 50, top + 11))
+
+    lines = [
+        Line(tuple(word(text, number, column) for column, text in enumerate(row)))
+        for number, row in enumerate(ITEMS)
+    ]
+    assert lay_out(lines, (600, 800), "ocr").text.splitlines() == ["\t".join(row) for row in ITEMS]
 
 
 def test_headings_have_levels():
@@ -340,10 +385,18 @@ def test_a_head_that_the_page_before_has_too_is_a_margin():
     assert margins == [(), ("Acme handbook",), ()]
 
 
-def test_hebrew_is_in_the_order_of_reading():
+def test_hebrew_is_in_the_order_of_reading_for_sources_and_gives_way():
     words = ["סכום", "120.50", "שקלים"]
     shown = " ".join(word if word[0].isdigit() else word[::-1] for word in words[::-1])
-    assert text_of(at(300, 200, shown)) == " ".join(words)
+    page = read(at(300, 200, shown))
+    assert (page.lines[-1].text, page.is_sound) == (" ".join(words), False)
+
+
+def test_a_picture_is_a_block_where_it_stands():
+    image = "/Subtype/Image /Width 2 /Height 1 /ColorSpace/DeviceGray /BitsPerComponent 8"
+    content = "q 200 0 0 100 60 560 cm /I Do Q " + at(60, 320, "Figure 1")
+    page = read(content, more=[stream(b"\x00\x80", image)], also="/XObject<</I 9 0 R>>")
+    assert [block.kind for block in page.blocks] == ["paragraph", "picture", "paragraph"]
 
 
 def test_text_inside_a_form_that_is_scaled():

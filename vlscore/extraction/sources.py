@@ -1,167 +1,241 @@
 """`sources`: where each value of an answer is printed. It never changes the answer."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import date
-from decimal import Decimal
-from itertools import islice
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import regex
-from babel.numbers import get_currency_symbol
+from rapidfuzz import fuzz, process
 
+from processing import page as model
 from processing.errors import Notice, RequestError
-from processing.pdf.rendering import is_pdf
-from processing.words import Box
+from processing.pdf.page_reading import TOO_MANY_LETTERS
 
+from ..contract.pointers import Path, leaves, pointer
 from ..media.visuals import Fitted
-from ..values.printed import amounts, dates, plain
-from .confidence import Path, leaves, pointer
-from .page_text import Match, PageText
+from ..values.conventions import UNKNOWN, Conventions
+from ..values.text import fold
+from .page_index import PageIndex
+from .places import PageNumber, Place, Places, figures_of
+from .printed_line import Match, searchable
 
-_MOST_PLACES = 200  # on a page, of one value
 _ITEM_LINES = 3  # how far from the rest of its item a count may stand
+_GRACE_SECONDS = 0.25  # so that an answer that ends at its deadline still has its sources
+_LEAST_LIKENESS = 60  # of 100, of the nearest value to one that is not printed
+# Documents print these with a minus and without, whichever sign the answer gives them.
+_DEDUCTION = regex.compile(r"discount|rebate|allowance|rabatt|skonto|remise|descuento|korting")
+_COUNT, _LETTERS = regex.compile(r"\d\d?(\.0)?"), regex.compile(r"\p{L}+")
 
-
-class Page(NamedTuple):
-    file: int
-    number: int
-
-
-class Place(NamedTuple):
-    page: Page
-    match: Match
-    box: Box
-    fit: tuple[float, ...]  # the best is the greatest
+Source = dict[str, Any]
+Page = PageNumber
 
 
 def sources_of(
-    data: Any, media: Fitted, locale: str | None
-) -> tuple[dict[str, dict[str, Any]], list[Notice]]:
-    """The sources in a request's pages, and a warning if a page could not be read."""
-    pages, notices = {}, []
-    for file, picture, _ in media.pictures() if data is not None else ():
-        if not is_pdf((upload := media.uploads[file]).data):
-            continue
-        try:
-            if picture not in media.texts:
-                media.texts[picture] = PageText(media.reader.letters(upload, picture.page))
-        except RequestError as error:
-            message = f"`sources` stops before page {picture.page}. {error.message}"
-            notices.append(Notice("sources_incomplete", message))
-            break
-        pages[Page(file, picture.page)] = media.texts[picture]
-    return find_sources(data, pages, locale), notices
+    data: Any, media: Fitted, conventions: Conventions | str | None
+) -> tuple[dict[str, Source], list[Notice]]:
+    """The sources in a request's pages, and a warning if some could not be looked for."""
+    if data is None:
+        return {}, []
+    known = conventions if isinstance(conventions, Conventions) else Conventions(conventions)
+    finder = SourceFinder.of(media, known)
+    return finder.find(data), finder.notices
 
 
-def find_sources(
-    data: Any, pages: Mapping[Page, PageText], locale: str | None
-) -> dict[str, dict[str, Any]]:
-    """By JSON pointer. Of a value's places, a field takes the best labelled, and an item a row."""
-    values, chosen = dict(leaves(data)), {}
-    items: dict[Path, dict[Path, list[Place]]] = defaultdict(dict)
-    for path, value in values.items():
-        if places := list(_places(path, value, pages, locale)):
+class SourceFinder:
+    """Looks values up in some pages. `notices` has a warning if it could not search them all."""
+
+    def __init__(
+        self,
+        pages: Mapping[PageNumber, model.Page],
+        conventions: Conventions = UNKNOWN,
+        deadline: float = math.inf,
+        either_sign: bool = False,
+    ) -> None:
+        """With `either_sign`, a number that is not printed is looked for with the other sign."""
+        self._either_sign = either_sign
+        self.notices: list[Notice] = []
+        self._conventions, self._deadline = conventions, deadline
+        self._places: dict[tuple[type, Any, bool], Places] = {}
+        self._pages: dict[PageNumber, PageIndex] = {}
+        for number, page in pages.items():
+            if not self._is_late():
+                self._pages[number] = PageIndex(page, conventions)
+
+    @classmethod
+    def of(cls, media: Fitted, conventions: Conventions) -> "SourceFinder":
+        """For a request's pages, as far as the first that cannot be read."""
+        pages, faults = {}, []
+        for file, picture, _ in media.pictures():
+            try:
+                page = media.pages.page(file, picture)
+            except RequestError as error:
+                faults.append(f"`sources` stops before page {picture.page}. {error.message}")
+                break
+            if page and page.flaw == TOO_MANY_LETTERS:
+                faults.append(f"`sources` leaves out page {picture.page}, as {page.flaw}.")
+            elif page:
+                pages[PageNumber(file, picture.page)] = page
+        deadline = max(media.reader.deadline, time.monotonic() + _GRACE_SECONDS)
+        finder = cls(pages, conventions, deadline)
+        finder.notices = [Notice("sources_incomplete", f) for f in faults[:1]] or finder.notices
+        return finder
+
+    def find(self, data: Any) -> dict[str, Source]:
+        """By JSON pointer. A field takes its best labelled place, and a list's item takes a row."""
+        values = {path: v for path, v in leaves(data) if type(v) in (str, int, float)}
+        chosen: dict[Path, Place] = {}
+        items: dict[Path, dict[Path, Places]] = defaultdict(dict)
+        for path, value in values.items():
+            if self._is_late():
+                # An item that lacks some of its values could take the wrong row.
+                items.pop(_item(path), None)
+                break
+            if not (places := self._places_of(path, value)).all:
+                continue
             if item := _item(path):
                 items[item][path] = places
             else:
-                # A total is summed up below the amounts that equal it; a name heads the page.
-                in_order = places if isinstance(value, str) else _from_the_foot(places)
-                chosen[path] = max(in_order, key=lambda place: place.fit)
-    taken: set[Match] = set()
-    for fields in items.values():
-        chosen |= _row(fields, values, taken)
-    return {pointer(path): _source(chosen[path]) for path in values if path in chosen}
+                chosen[path] = self._best_labelled(path, value, places)
+        rows = _Rows(values)
+        for fields in items.values():
+            if not self._is_late():
+                chosen |= rows.take(fields)
+        return {pointer(path): _source(chosen[path]) for path in values if path in chosen}
+
+    def is_printed(self, value: str | float, path: Path = ()) -> bool:
+        """Whether the value is anywhere. A count may be, and yet have no source on its own row."""
+        return bool(self._places_of(path, value).all)
+
+    def nearest(self, value: str | float) -> str | None:
+        """The print that is most like a value, if any is much like it."""
+        if figures := figures_of(value, self._conventions):
+            is_date = isinstance(figures[0], date)
+            spelt, printed = _spelt(figures[0]), self._figures[is_date]
+        else:
+            spelt, printed = searchable(str(value)), self._phrases
+        best = process.extractOne(spelt, printed.keys(), scorer=fuzz.ratio)
+        return printed[best[0]] if best and best[1] >= _LEAST_LIKENESS else None
+
+    @cached_property
+    def _figures(self) -> dict[bool, dict[str, str]]:
+        """The print of each figure by its plain spelling: amounts, and then dates."""
+        spelt: dict[bool, dict[str, str]] = {False: {}, True: {}}
+        for page in self._pages.values():
+            for figure, matches in page.figures.items():
+                spelt[isinstance(figure, date)].setdefault(_spelt(figure), matches[0].text)
+        return spelt
+
+    @cached_property
+    def _phrases(self) -> dict[str, str]:
+        """Each line, each word, and what follows a label's colon, by its folded text."""
+        texts: dict[str, None] = {}
+        for line in (line for page in self._pages.values() for line in page.lines):
+            words = [word.text for word in line.words]
+            whole = " ".join(words)
+            texts |= dict.fromkeys([whole, whole.partition(":")[2].strip(), *words])
+        return {searchable(text): text for text in texts if text}
+
+    def _places_of(self, path: Path, value: Any) -> Places:
+        is_deduction = any(_DEDUCTION.search(str(step).lower()) for step in path)
+        places = self._look_up(value, is_deduction)
+        return self._look_up(value, True) if self._either_sign and not places.all else places
+
+    def _look_up(self, value: Any, either_sign: bool) -> Places:
+        if (key := (type(value), value, either_sign)) not in self._places:
+            self._places[key] = Places(value, self._pages, self._conventions, either_sign)
+        return self._places[key]
+
+    def _best_labelled(self, path: Path, value: Any, places: Places) -> Place:
+        key = str(path[-1]) if path else ""
+        names = set(_stems(regex.sub(r"(?<=\p{Ll})(?=\p{Lu})", " ", key)))
+
+        def fit(place: Place) -> tuple[int, tuple[bool, bool]]:
+            label = _stems(self._pages[place.page].label(place.match))
+            return len(names.intersection(label[-4:])), place.fit
+
+        # A total is summed up below the amounts that equal it; a name heads the page.
+        return max(places.all if isinstance(value, str) else reversed(places.all), key=fit)
+
+    def _is_late(self) -> bool:
+        if (is_late := time.monotonic() > self._deadline) and not self.notices:
+            message = "The deadline passed before every value was looked for. Raise `deadline_ms`."
+            self.notices.append(Notice("sources_incomplete", message))
+        return is_late
+
+
+class _Rows:
+    """Gives the items of lists their rows, in order, so that equal items take successive rows."""
+
+    def __init__(self, values: Mapping[Path, Any]) -> None:
+        self._values = values
+        self._taken: set[Match] = set()
+        self._anchors: dict[tuple[Places, ...], tuple[Place, Iterator[Place]]] = {}
+
+    def take(self, fields: dict[Path, Places]) -> dict[Path, Place]:
+        """An item's values stand near its rarest one, and in places that no other value has."""
+        first, *rest = sorted(fields, key=lambda p: (self._is_count(p), len(fields[p].all)))
+        anchor = self._anchor(tuple(fields[path] for path in (first, *rest)))
+        chosen = {first: anchor}
+        self._taken.add(anchor.match)
+        for path in rest:
+            place = fields[path].nearest(anchor, self._taken)
+            if not (self._is_count(path) and place.lines_from(anchor) > _ITEM_LINES):
+                chosen[path] = place
+                self._taken.add(place.match)
+        return chosen
+
+    def _anchor(self, item: tuple[Places, ...]) -> Place:
+        """The next free place of the rarest value, from the rows that hold most of the others."""
+        if item not in self._anchors:
+            rarest, *others = item
+
+            def fit(place: Place) -> tuple[int, tuple[bool, bool]]:
+                row = place.row
+                return sum(row in each.by_row for each in others), place.fit
+
+            ranked = sorted(rarest.all, key=fit, reverse=True)
+            if others:  # one place of each row first, as a price may equal its amount
+                firsts: dict[tuple[PageNumber, int], Place] = {}
+                for place in ranked:
+                    firsts.setdefault(place.row, place)
+                ranked = [*firsts.values(), *ranked]
+            self._anchors[item] = ranked[0], iter(ranked)
+        best, untried = self._anchors[item]
+        return next((place for place in untried if place.match not in self._taken), best)
+
+    def _is_count(self, path: Path) -> bool:
+        """A small whole number is somewhere on almost any page."""
+        return bool(_COUNT.fullmatch(str(self._values[path])))
 
 
 def _item(path: Path) -> Path:
-    """The innermost item of a list that holds the value."""
+    """The innermost item of a list that holds the value. A list within a list is one item."""
+    if [type(step) for step in path[-2:]] == [int, int]:
+        return path[:-1]
     while path and not isinstance(path[-1], int):
         path = path[:-1]
     return path
 
 
-def _from_the_foot(places: list[Place]) -> list[Place]:
-    return sorted(places, key=lambda place: (place.page, place.box[3]), reverse=True)
-
-
-def _row(
-    fields: dict[Path, list[Place]], values: dict[Path, Any], taken: set[Match]
-) -> dict[Path, Place]:
-    """An item's values stand near its rarest one, and in places that no other value has."""
-    chosen: dict[Path, Place] = {}
-    anchor = None
-    for path in sorted(fields, key=lambda path: (_is_count(values[path]), len(fields[path]))):
-        places = fields[path]
-        if anchor:
-            apart = {place: _lines_apart(place, anchor) for place in places}
-            place = min(places, key=lambda p: (apart[p], p.match in taken, p.box))
-            if _is_count(values[path]) and apart[place] > _ITEM_LINES:
-                continue
-        else:
-            place = anchor = max(places, key=lambda p: (p.match not in taken, p.fit[1:]))
-        chosen[path] = place
-        taken.add(place.match)
-    return chosen
-
-
-def _is_count(value: Any) -> bool:
-    """A small whole number is somewhere on almost any page."""
-    return bool(regex.fullmatch(r"\d\d?(\.0)?", str(value)))
-
-
-def _lines_apart(place: Place, other: Place) -> float:
-    if place.page != other.page:
-        return math.inf
-    (_, top, _, bottom), (_, other_top, _, other_bottom) = place.box, other.box
-    middle = (top + bottom) / 2
-    return max(0, other_top - middle, middle - other_bottom) / max(1, bottom - top)
-
-
-def _places(
-    path: Path, value: Any, pages: Mapping[Page, PageText], locale: str | None
-) -> Iterator[Place]:
-    key = next((step for step in reversed(path) if isinstance(step, str)), "")
-    names = set(_stems(regex.sub(r"(?<=\p{Ll})(?=\p{Lu})", " ", key)))
-    for page, text in pages.items():
-        for match in islice(_matches(value, text, locale), _MOST_PLACES):
-            label = _stems(text.label(match))
-            cells = sum(len(cell.key) for cell, _ in match.pieces)
-            is_alone = cells <= sum(len(span) for _, span in match.pieces) + len("EUR")
-            fit = len(names.intersection(label[-4:])), is_alone, match.text == value
-            yield Place(page, match, match.box, fit)
-
-
-def _stems(text: str) -> list[str]:
+def _stems(text: str) -> tuple[str, ...]:
     """Three letters are what "total", "totaal" and "totale" share, or "date" and "Datum"."""
-    return [word[:3] for word in regex.findall(r"\p{L}+", plain(text))]
+    return tuple(word[:3] for word in _LETTERS.findall(fold(text)))
 
 
-def _matches(value: Any, page: PageText, locale: str | None) -> Iterator[Match]:
-    if type(value) in (int, float):
-        yield from page.find_figure(Decimal(str(value)), locale)
-    elif isinstance(value, str):
-        figures = _figures(value, locale)
-        found = [match for figure in figures for match in page.find_figure(figure, locale)]
-        yield from found
-        if not found and not any(isinstance(figure, Decimal) for figure in figures):
-            yield from page.find_text(value)
-        if (
-            regex.fullmatch("[A-Z]{3}", value)
-            and (sign := get_currency_symbol(value, "en")) != value
-        ):
-            yield from page.find_text(sign[-1]) if not sign[-1].isalpha() else ()
+def _spelt(figure: Any) -> str:
+    return str(figure) if isinstance(figure, date) else f"{figure:.2f}"
 
 
-def _figures(text: str, locale: str | None) -> list[date] | list[Decimal]:
-    """What a string stands for, if it is a date as `data` holds one, or an amount with decimals."""
-    if regex.fullmatch(r"\d{4}-\d\d-\d\d", text):
-        return dates(text)
-    return amounts(text, locale) if regex.search(r"\d[.,]\d", text) else []
+def _source(place: Place) -> Source:
+    box = [max(0, round(edge)) for edge in place.match.box]
+    return place.page._asdict() | {"box": box, "text": place.match.text, "from": place.match.origin}
 
 
-def _source(place: Place) -> dict[str, Any]:
-    left, top, right, bottom = (max(0, round(edge)) for edge in place.box)
-    file, page = place.page
-    return {"file": file, "page": page, "box": [left, top, right, bottom], "text": place.match.text}
+def find_sources(
+    data: Any, pages: Mapping[PageNumber, Any], locale: str | None
+) -> dict[str, Source]:
+    return SourceFinder(pages, Conventions(locale)).find(data)

@@ -10,9 +10,7 @@ from processing.files import count_pages, open_file
 from processing.pages import Pages
 from processing.pdf.page_reading import read_page
 from processing.pdf.rendering import stored_text
-from processing.pdf.text_layer import page_markdown
 from processing.picture import Size
-from processing.words import page_letters
 
 from .channel import Message
 from .ocr_jobs import OCR_JOBS
@@ -50,14 +48,6 @@ def text(data: bytes, max_pixels: int, **pages: Any) -> Iterator[Message]:
     yield {"text": stored_text(data, **pages)}, b""
 
 
-def letters(data: bytes, **page: Any) -> Iterator[Message]:
-    yield {"letters": page_letters(data, **page)}, b""
-
-
-def text_layer(data: bytes, **page: Any) -> Iterator[Message]:
-    yield {"markdown": page_markdown(data, **page)}, b""
-
-
 def probe_clip(data: bytes, **limits: Any) -> Iterator[Message]:
     from processing.footage import index_clip  # FFmpeg is large, and most services never need it
 
@@ -72,6 +62,5 @@ def render_clip(data: bytes, footage: Any, target: Any, **rest: Any) -> Iterator
 
 
 JOBS: dict[str, Callable[..., Iterator[Message]]] = {
-    job.__name__: job
-    for job in (count, probe, render, page, letters, text_layer, text, probe_clip, render_clip)
+    job.__name__: job for job in (count, probe, render, page, text, probe_clip, render_clip)
 } | {job.__name__: job for job in OCR_JOBS}

@@ -7,13 +7,15 @@ from typing import Any
 from PIL import Image
 from pydantic import TypeAdapter
 
-from processing.errors import Code, Notice
+from processing.errors import Code, Notice, RequestError
 from processing.footage import Footage
+from processing.markdown import write
 from processing.page import Page
 from processing.pages import Pages
+from processing.pdf.page_reading import TOO_MANY_LETTERS
+from processing.pdf.rendering import is_pdf
 from processing.picture import Picture, Size
 from processing.video import Clip, FrameRule, sample_frames
-from processing.words import Letter
 
 from ...contract.request import Upload
 from ...contract.settings import Settings
@@ -81,16 +83,15 @@ class FileReader:
         [(found, _)] = self._run("text", upload, reserved, numbers=pages, limit=limit)
         return str(found["text"])
 
-    def letters(self, upload: Upload, page: int) -> list[Letter]:
-        """The readable letters of a PDF's page, a scan's OCR layer included."""
-        [(found, _)] = self._run("letters", upload, number=page)
-        return [Letter(text, tuple(box), word) for text, box, word in found["letters"]]
+    def letters(self, upload: Upload, number: int) -> Page:
+        if (page := self.page(upload, number)).flaw == TOO_MANY_LETTERS:
+            raise RequestError("too_large", "It has too many letters.", upload.param)
+        return page
 
     def text_layer(self, upload: Upload, page: int) -> str | None:
         """A PDF's page as Markdown, if its own text is sound."""
-        [(found, _)] = self._run("text_layer", upload, number=page)
-        markdown: str | None = found["markdown"]
-        return markdown
+        read = self.page(upload, page) if is_pdf(upload.data) else None
+        return write(read.blocks, "markdown") if read and read.is_sound else None
 
     def _decode(self, upload: Upload, page: int, work: int, size: Size) -> Image.Image:
         [message] = self._run("render", upload, work, targets=[(page, size)], exact=True)
