@@ -11,6 +11,7 @@ from .runs import Row, Rules, Run
 from .tables import LINE_GAP, gap
 
 _ALIGNED = 0.2  # in heights of a line
+_SIGNS = ("-", "\u2212", "(")
 
 _Span = tuple[int, int]  # the first and the last column
 _Placed = dict[_Span, list[Run]]  # a row: the lines of each of its cells
@@ -47,7 +48,7 @@ def build_table(rows: list[Row], rules: Rules) -> tuple[Table, bool]:
     ]
     columns = _columns(rows)
     head_rows = next((n for n, row in enumerate(rows) if any(run.is_figure for run in row)), 1)
-    if not head_rows and len(rows[0]) > 2 and not _columns_are_shared(columns):
+    if not head_rows and not _columns_are_shared(columns):
         head_rows = 1  # heads that are figures themselves, such as years
     is_certain = _join_heads_to_values(columns, head_rows, rules)
     placed = [_placed(row, number, columns) for number, row in enumerate(rows)]
@@ -139,7 +140,12 @@ def _join_heads_to_values(columns: list[_Column], head_rows: int, rules: Rules) 
                 head.add(columns.pop(at).runs)
                 break
     orphans = [n for n, column in enumerate(columns) if is_headless(column) and column.has_figures]
-    heads = [n for n, column in enumerate(columns) if is_head(column)]
+    heads = [
+        n
+        for n, column in enumerate(columns)
+        if min(column.runs) < head_rows
+        and all(row < head_rows or run.text in _SIGNS for row, run in column.runs.items())
+    ]
     return not any(len(columns[n].runs) > 1 and {n - 1, n + 1} & {*heads} for n in orphans)
 
 
@@ -153,7 +159,7 @@ def _is_centred(columns: list[_Column]) -> bool:
 def _has_a_broken_figure(lines: list[_Placed]) -> bool:
     """Whether a narrow cell may have wrapped an amount, so that its sign is on the line above."""
     return any(
-        above[span][0].text in ("-", "\u2212") and run.is_figure and min(below) != min(above)
+        above[span][0].text in _SIGNS and run.is_figure and min(below) != min(above)
         for above, below in pairwise(lines)
         for span, [run] in below.items()
         if span in above and gap(above[span][0], run) < LINE_GAP / 2

@@ -92,20 +92,26 @@ class Drawings:
         width, height = (box[2] - box[0]) / beside.size, (box[3] - box[1]) / beside.size
         if beside.turn % 2:
             width, height = height, width
-        is_square = 0.75 < width / height < 1.33
-        if height > 2.2 or (height > 1.6 and not is_square) or width < 0.3:
+        is_square, gap = 0.75 < width / height < 1.33, away - width / 2
+        if height > 2.6 or width < 0.3:
             return
         if height < 0.45 and not is_square:
-            if width < 1.2 and away < 1.2 and any(map(str.isdigit, beside.text)):
-                yield Symbol(None, box, beside, is_dash=True)  # it may be a minus sign
+            axis = 1 - beside.turn % 2
+            off = (box[axis] + box[axis + 2] - beside.box[axis] - beside.box[axis + 2]) / 2
+            # At the height of a minus, it may be one, or a fraction's bar.
+            if abs(off) < 0.25 * beside.size and width < 6 and gap < 2:
+                yield Symbol(None, box, beside, is_dash=width < 1.2 and gap < 0.7)
         elif height < 0.62 and is_square:
             if away < 3 and not any(map(str.isdigit, beside.text[:2])):
                 yield Symbol("\u2022", box, beside)
-        elif text := self._tick_box(box):
-            if is_square or text == TICKED:
-                yield Symbol(text, box, beside)
-        elif height <= 1.6 and (width < 1.6 or not self._is_solid(box)):
-            yield Symbol(None, box, beside)
+        elif is_square and (text := self._tick_box(box)):
+            yield Symbol(text, box, beside)
+        else:
+            may_be_a_word = height < 1.6
+            may_be_a_tick = gap < 1.5 and width < 2.6  # one that runs out of its box
+            is_stroked = (may_be_a_word or may_be_a_tick) and not self._is_solid(box)
+            if is_stroked or max(width, height) < 1.6:
+                yield Symbol(None, box, beside)
 
     def _is_solid(self, box: Box) -> bool:
         """Whether a drawing is a bar or an icon, and not the outlines of a word."""
@@ -138,7 +144,9 @@ class Drawings:
 
 
 def _is_text(word: Word) -> bool:
-    return word.text not in TICKS and (word.text.isalnum() or len(word.text) > 1)
+    return word.text not in TICKS and (
+        word.text.isalnum() or len(word.text) > 1 or word.text == "="
+    )
 
 
 def _with_filled_boxes(symbols: list[Symbol]) -> list[Symbol]:

@@ -13,8 +13,11 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from ..page import TICKED, UNKNOWN, UNTICKED, Box
+from .pdfium import is_inked
 
 _FINE = 1000  # PDFium maps a page only to whole pixels, so it is given this many to a point
+_MOST_SKEW = 4  # degrees, of the hidden text that follows a scan's lines
+_LIGATURE = re.compile(r"f[fijlt]{1,2}|[sct]t|t[if]|Th|[^\x00-\u024f\d]{1,8}")
 _BOLD = re.compile(r"bold|black|heavy|demi|cmbx|sfbx|-medi", re.IGNORECASE)
 _LINE_END_HYPHENS = "\x02\ufffe"  # what PDFium makes of a hyphen that ends a line
 # Word processors give these fonts' glyphs their codes plus 0xF000, and no Unicode.
@@ -95,6 +98,21 @@ def drawn_objects(page: pdfium.PdfPage) -> tuple[list[Drawn], list[Drawn]]:
     return found[raw.FPDF_PAGEOBJ_TEXT], found[raw.FPDF_PAGEOBJ_IMAGE]
 
 
+def drop_stand_ins(objects: list[Drawn]) -> None:
+    """Removes `ActualText`, which nobody sees and which PDFium would give in place of the glyphs.
+
+    It stays where it only spells a ligature, or a cluster of a script such as Devanagari.
+    """
+    text, length = (ctypes.c_ushort * 16)(), ctypes.c_ulong()
+    for each in objects:
+        for index in range(raw.FPDFPageObj_CountMarks(each.handle)):
+            mark = raw.FPDFPageObj_GetMark(each.handle, index)
+            if raw.FPDFPageObjMark_GetParamStringValue(mark, b"ActualText", text, 32, length):
+                spelt = bytes(text)[: length.value - 2].decode("utf-16-le", "replace")
+                if length.value > 32 or not _LIGATURE.fullmatch(spelt):
+                    raw.FPDFPageObjMark_RemoveParam(each.handle, mark, b"ActualText")
+
+
 def read_glyphs(page: pdfium.PdfPage, objects: list[Drawn]) -> list[Glyph]:
     """The glyphs of those text objects, which must be the page's active ones."""
     orders = {_address(each.handle): each.order for each in objects}
@@ -166,7 +184,8 @@ def _style(
         a, b = -a, -b
     degrees = math.degrees(math.atan2(b, a)) if math.isfinite(a + b) else 0
     quarter = 90 * round(degrees / 90)
-    angle = (quarter if abs(degrees - quarter) < 4 else round(degrees)) % 360  # a scan is askew
+    is_a_scans = abs(degrees - quarter) < _MOST_SKEW and not is_inked(owner)
+    angle = (quarter if is_a_scans else round(degrees)) % 360
     size = abs(size * (a * d - b * c)) / (math.hypot(a, b) or 1)
     handle, name = raw.FPDFTextObj_GetFont(owner), ctypes.create_string_buffer(128)
     raw.FPDFFont_GetBaseFontName(handle, name, len(name))

@@ -17,7 +17,7 @@ from ..page import TICKED, UNKNOWN, Block, Box, Line, Page, Word
 from ..pages import Pages
 from . import undrawable
 from .drawings import TICKS, Drawings, Symbol
-from .glyphs import Drawn, Glyph, drawn_objects
+from .glyphs import Drawn, Glyph, drawn_objects, drop_stand_ins
 from .pdfium import check_scans, load_page, opened
 from .spelling import DESCENT, RIGHT_TO_LEFT, spell
 from .strikes import with_strikes
@@ -50,6 +50,7 @@ def read_page(
                 return Page("text_layer", size, flaw=TOO_MANY_LETTERS, has_all_words=False)
         is_whole = is_whole and not undrawable.of_page(page, number, param)
         texts, pictures = drawn_objects(page)
+        drop_stand_ins(texts)
         sight = look_at(page, texts)
         # A page that has more print of its own than hidden text is no scan, whatever its pictures.
         is_scan = pictures and len(sight.hidden) > len(sight.visible)

@@ -133,8 +133,9 @@ def _continues(before: _Piece, piece: _Piece) -> bool:
         return False
     if step < 0.2 * small:
         return True
-    # A raised or a lowered piece is smaller, or else touches its neighbour.
-    return step < 0.62 * large and gap < (0.7 if small < 0.9 * large else _SPACE)
+    # A raised or a lowered piece touches its neighbour, unless it is small and short.
+    is_mark = small < 0.9 * large and len(min(before, piece, key=lambda own: own[0].size)) <= 3
+    return step < 0.62 * large and gap < (0.7 if is_mark else _SPACE)
 
 
 def _line(pieces: list[_Piece], is_hidden: bool) -> Line:

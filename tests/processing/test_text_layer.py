@@ -96,6 +96,8 @@ def test_a_minus_or_a_number_that_is_drawn_as_lines_gives_way():
     assert not read(at(100, 200, "370.00") + stroke((93, 197), (98, 197))).is_sound
     seven = stroke((200, 193), (205, 193), (202, 200))
     assert not read(at(60, 200, "Count") + seven).is_sound
+    fraction = at(84, 193, "12") + at(84, 207, "35") + stroke((83, 197), (98, 197))
+    assert not read(at(60, 200, "x =") + fraction).is_sound
 
 
 COVERED = {
@@ -134,6 +136,20 @@ def test_text_over_text_gives_way_but_an_answer_on_a_forms_line_does_not():
 @pytest.mark.parametrize("rotation", [0, 90])
 def test_sideways_print_is_read_upright(matrix, rotation):
     assert table_of(f"q {matrix} cm {grid(ITEMS, down=400)} Q", page=f"/Rotate {rotation}") == ITEMS
+
+
+def test_a_table_that_is_askew_gives_way():
+    assert not read(f"q 0.9994 0.035 -0.035 0.9994 20 0 cm {grid(ITEMS)} Q").is_sound
+
+
+def test_the_text_that_a_file_gives_in_place_of_its_glyphs_counts_only_for_a_ligature():
+    def standing_in(text, content):
+        return f"/Span <</ActualText ({text})>> BDC {content} EMC "
+
+    for text in "999.00", "Pay the other account at once":
+        assert text_of(standing_in(text, at(60, 200, "120.00"))) == "120.00"
+    content = standing_in("fi", at(60, 200, "\ufb01")) + at(60 + width("\ufb01"), 200, "ne")
+    assert text_of(content, meanings={"\ufb01": ""}) == "fine"
 
 
 def test_heads_that_stand_on_end_give_way():
@@ -262,6 +278,8 @@ def test_a_drawn_tick_is_read(way):
 
 def test_a_tick_with_no_box_gives_way_and_a_drawn_bullet_does_not():
     assert not read(grid(ITEMS) + stroke((530, 213), (533, 216), (538, 208))).is_sound
+    large_tick = square(200) + stroke((61, 196), (64, 200), (73, 187))
+    assert not read(at(80, 200, "Yes") + large_tick).is_sound
     assert text_of(at(76, 200, "Sand it") + ring(66, 197, 1.8, "f")) == "- Sand it"
 
 
@@ -279,6 +297,12 @@ def test_amounts_that_are_set_right_stand_under_heads_that_are_not(heads, credit
         content += ending_at(392, 200 + 16 * number, row[2])
         content += ending_at(492, 200 + 16 * number, row[3])
     assert table_of(content) == [head, *rows]
+
+
+def test_heads_may_be_years():
+    content = grid([["", "2023", "2024"], ["Sales"], ["Costs"]], (60, 300, 400))
+    content += "".join(ending_at(x, y, "7.5") for x in (390, 490) for y in (216, 232))
+    assert table_of(content)[:2] == [["", "2023", "2024"], ["Sales", "7.5", "7.5"]]
 
 
 def test_a_currency_sign_that_is_set_left_joins_its_amount():
