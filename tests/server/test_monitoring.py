@@ -14,7 +14,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from pydantic import SecretStr
 
 from processing.errors import Notice, RequestError, StartupError
-from vlscore.contract.request import Answer, Outcome, Page, Paging, Timings
+from vlscore.contract.reply import Reply
+from vlscore.contract.request import Answer, Outcome, PageOutcome, Paging, Timings
 from vlscore.server.request_log import Record
 from vlscore.server.telemetry import keep_answers_out_of_telemetry, meter_provider
 
@@ -101,9 +102,9 @@ def test_a_line_sums_up_every_page():
         return Outcome(dict(enumerate(answers)), [], [], [*notices], Timings(0, 1, 2), 0, paging)
 
     checks = [{"name": name, "passed": name == "date"} for name in ("date", "has_total")]
-    answers = [Answer(fields={"min_confidence": s, "checks": checks}) for s in (0.5, 0.0, None)]
+    answers = [Answer(reply=Reply(min_confidence=s, checks=checks)) for s in (0.5, 0.0, None)]
     pages = [outcome(answer, notices=[Notice("content_not_shown", "")]) for answer in answers]
-    pages = [Page(0, 1, 4, each) for each in (*pages, RequestError("invalid_image", ""))]
+    pages = [PageOutcome(0, 1, 4, each) for each in (*pages, RequestError("invalid_image", ""))]
     whole = outcome(*answers, paging=Paging(pages, None, None))
     line = Record("id", "model", "scoring", "extract", 200, None, 2, whole).line()
     assert [

@@ -8,10 +8,10 @@ from typing import Any
 
 from processing.errors import RequestError, StartupError
 
+from ..contract.field_types import plain_name
 from ..contract.request import Upload
 from ..contract.settings import Settings
 from ..wire.body import parse_body
-from ..wire.fields import plain_name
 from ..wire.scoring import ScoringRequest
 
 _CHANGE_NO_ANSWER = ("deadline_ms", "stream", "prompt_cache_key")

@@ -6,14 +6,14 @@ from typing import Any
 
 from processing.errors import StartupError
 
+from ..contract.fields import GenerationFields, SharedFields
 from ..contract.reply import Reply
 from ..contract.request import Delta, Upload
 from ..contract.settings import Settings
-from ..wire.fields import Budgets, GenerationFields
 from ..wire.scoring import ScoringRequest
 from .failures import json_object, refusal_in
 
-_SHARED = GenerationFields.model_fields.keys() | Budgets.model_fields.keys()
+_SHARED = GenerationFields.model_fields.keys() | SharedFields.model_fields.keys()
 _TRANSLATED = {"prompt", "system", "max_new_tokens"}
 _CIRCUMSTANCES = ("model", "images", "videos", "warnings", "timings")
 

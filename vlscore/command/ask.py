@@ -19,10 +19,10 @@ from ..batch.files import read_upload
 from ..batch.outputs import save, short_digest
 from ..client.base import Client
 from ..client.viewer import Viewer, boxes_in
+from ..contract.json_text import decode_text
 from ..contract.reply import PageReply, Reply, Timings
 from ..contract.request import Delta, Upload
 from ..contract.review import remarks
-from ..wire.json_text import decode_text
 from ..wire.scoring import ScoringRequest
 from ..wire.scoring_reply import paged_reply
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -11,8 +11,10 @@ from typer import Argument, Option
 from plugins import DEFAULT_MODEL
 from processing.errors import RequestError, StartupError
 
+from ..contract.fields import RequestFields
 from ..contract.settings import load_settings
 from .export import export
+from .flags import request_flags
 
 if TYPE_CHECKING:
     from ..client.base import Client
@@ -27,31 +29,7 @@ app = typer.Typer(
 Files = Annotated[list[Path] | None, Argument(exists=True, dir_okay=False, show_default=False)]
 Model = Annotated[str | None, Option(help="A folder or a hub name, in place of VLSCORE_MODEL.")]
 Adapter = Annotated[Path | None, Option(help="A LoRA folder, in place of VLSCORE_ADAPTER.")]
-Prompt = Annotated[str | None, Option("--prompt", "-p")]
 RequestFile = Annotated[Path | None, Option(help="A scoring request with no file in it.")]
-
-
-def _known_locale(name: str) -> str:
-    from ..values.printed import known_locale
-
-    try:
-        known_locale(name)
-    except ValueError:
-        raise typer.BadParameter(f"{name!r} is unknown. Give one such as en-GB or de-DE.") from None
-    return name
-
-
-Locale = Annotated[
-    str | None,
-    Option(
-        parser=_known_locale,
-        metavar="TEXT",
-        help="How the documents write dates and numbers, such as en-GB or de-DE.",
-    ),
-]
-Recheck = Annotated[
-    bool | None, Option(help="Ask again for a schema's doubtful fields. [default: recheck]")
-]
 Endpoint = Annotated[
     str | None,
     Option(metavar="URL", help="Use a running service, with the key in VLSCORE_KEY, and no model."),
@@ -60,16 +38,6 @@ Parallel = Annotated[
     int | None,
     Option(min=1, max=500, help="Requests at once.", show_default="8, or 4 with --endpoint"),
 ]
-Preset = Annotated[
-    str | None, Option(metavar="invoice|receipt", help="A ready schema, with its checks.")
-]
-EachPage = Annotated[bool | None, Option("--each-page", help="Ask of every page on its own.")]
-Convert = Annotated[str | None, Option(metavar="markdown|text", help="Transcribe every page.")]
-TextLayer = Annotated[
-    bool | None, Option("--text-layer", help="Take a page from the PDF's own text if it is sound.")
-]
-SkipBlank = Annotated[bool | None, Option(help="Drop a picture's blank and repeated cells.")]
-PageNumbers = Annotated[str | None, Option(help='Such as "1-3,5".')]
 
 
 def _client(
@@ -88,59 +56,25 @@ def _client(
 
 
 @app.command()
+@request_flags("ask")
 def ask(
+    fields: dict[str, Any],
     files: Files = None,
-    prompt: Prompt = None,
     model: Model = None,
     adapter: Adapter = None,
     endpoint: Endpoint = None,
-    schema: Annotated[str | None, Option(help="A JSON Schema, or a file that holds one.")] = None,
-    preset: Preset = None,
-    labels: Annotated[list[str] | None, Option(help="Labels, between commas or repeated.")] = None,
-    multi_label: Annotated[bool, Option("--multi-label", help="Score each label alone.")] = False,
-    locate: Annotated[str | None, Option(help="What to find boxes for.")] = None,
     draw: Annotated[
         Path | None, Option(dir_okay=False, help="Save a picture of the boxes, or of the sources.")
     ] = None,
-    each_page: EachPage = None,
-    convert: Convert = None,
-    text_layer: TextLayer = None,
-    skip_blank: SkipBlank = None,
-    locale: Locale = None,
-    recheck: Recheck = None,
-    system: str | None = None,
-    pages: PageNumbers = None,
-    max_new_tokens: int | None = None,
-    max_image_tokens: int | None = None,
-    temperature: float | None = None,
     as_json: Annotated[bool, Option("--json", help="Print the whole reply.")] = False,
 ) -> None:
     """Ask about pictures, documents or a clip. The answer streams."""
-    if draw and not (files and (locate or schema or preset)):
+    if draw and not (files and (fields["locate"] or fields["schema"] or fields["preset"])):
         raise typer.BadParameter("--draw needs a file, and --locate, --schema or --preset")
     if draw and draw.resolve() in map(Path.resolve, files or ()):
         raise typer.BadParameter("--draw would overwrite the file that is asked about")
     from .ask import run
 
-    fields = {
-        "prompt": prompt,
-        "system": system,
-        "schema": schema,
-        "preset": preset,
-        "each_page": each_page,
-        "convert": convert,
-        "text_layer": text_layer,
-        "skip_blank": skip_blank,
-        "labels": labels[0] if labels and len(labels) == 1 else labels or None,
-        "multi_label": multi_label,
-        "locate": locate,
-        "locale": locale,
-        "recheck": recheck,
-        "pages": pages,
-        "max_new_tokens": max_new_tokens,
-        "max_image_tokens": max_image_tokens,
-        "temperature": temperature,
-    }
     run(files or [], fields, _client(endpoint, model, adapter), draw, as_json)
 
 
@@ -189,9 +123,10 @@ def download(
 
 
 @app.command()
+@request_flags("check")
 def check(
+    fields: dict[str, Any],
     files: Files = None,
-    prompt: Prompt = None,
     model: Model = None,
     adapter: Adapter = None,
     deployment: Annotated[
@@ -205,29 +140,23 @@ def check(
     precision: Annotated[
         str | None, Option(help="int4, int8 or w8a16, in place of VLSCORE_PRECISION.")
     ] = None,
-    skip_blank: SkipBlank = None,
 ) -> None:
     """Compare a precision with float32 on your model and files, and check the deployment's fit."""
     from .check import Trial, run
 
-    trial = Trial(files or [], prompt, tokens)
-    given = {"model": model, "adapter": adapter, "precision": precision, "skip_blank": skip_blank}
+    trial = Trial(files or [], fields.pop("prompt"), tokens)
+    given = {"model": model, "adapter": adapter, "precision": precision} | fields
     if not run(trial, given, deployment, max_kl if reference else None):
         raise typer.Exit(1)
 
 
 @app.command()
+@request_flags("batch")
 def batch(
+    fields: dict[str, Any],
     folder: Annotated[Path, Argument(exists=True, file_okay=False)],
     request: RequestFile = None,
     out: Annotated[Path, Option(dir_okay=False)] = Path("results.jsonl"),
-    preset: Preset = None,
-    locale: Locale = None,
-    recheck: Recheck = None,
-    each_page: EachPage = None,
-    convert: Convert = None,
-    text_layer: TextLayer = None,
-    skip_blank: SkipBlank = None,
     model: Model = None,
     adapter: Adapter = None,
     endpoint: Endpoint = None,
@@ -236,28 +165,16 @@ def batch(
     """Ask one request of every file in a folder. Run it again to resume."""
     from .batch import run
 
-    flags = {
-        "preset": preset,
-        "locale": locale,
-        "recheck": recheck,
-        "each_page": each_page,
-        "convert": convert,
-        "text_layer": text_layer,
-        "skip_blank": skip_blank,
-    }
-    run(folder, request, out, flags, _client(endpoint, model, adapter, parallel))
+    run(folder, request, out, fields, _client(endpoint, model, adapter, parallel))
 
 
 @app.command()
+@request_flags("convert")
 def convert(
+    fields: dict[str, Any],
     sources: Annotated[list[Path], Argument(exists=True, help="PDFs, pictures, or folders.")],
     out: Annotated[Path, Option(file_okay=False, help="The folder for NAME.md of each document.")],
-    text_layer: TextLayer = None,
     to: Annotated[Literal["markdown", "text"], Option(help="text writes NAME.txt.")] = "markdown",
-    pages: PageNumbers = None,
-    max_new_tokens: Annotated[int | None, Option(help="For each page.")] = None,
-    max_image_tokens: int | None = None,
-    skip_blank: SkipBlank = None,
     request: RequestFile = None,
     model: Model = None,
     adapter: Adapter = None,
@@ -267,20 +184,15 @@ def convert(
     """Turn documents of any length into Markdown. Run it again to resume."""
     from .convert import run
 
-    flags = {
-        "convert": to,
-        "text_layer": text_layer,
-        "pages": pages,
-        "max_new_tokens": max_new_tokens,
-        "max_image_tokens": max_image_tokens,
-        "skip_blank": skip_blank,
-    }
-    if not run(sources, request, out, flags, _client(endpoint, model, adapter, parallel)):
+    fields["convert"] = to
+    if not run(sources, request, out, fields, _client(endpoint, model, adapter, parallel)):
         raise typer.Exit(1)
 
 
 @app.command("eval")
+@request_flags("eval")
 def evaluate(
+    fields: dict[str, Any],
     sources: Annotated[
         list[Path], Argument(exists=True, help="Results files, or one folder to run first.")
     ],
@@ -294,10 +206,6 @@ def evaluate(
     ] = None,
     report: Annotated[Path | None, Option(dir_okay=False, help="Write an HTML page.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
-    preset: Preset = None,
-    locale: Locale = None,
-    recheck: Recheck = None,
-    skip_blank: SkipBlank = None,
     model: Model = None,
     adapter: Adapter = None,
     endpoint: Endpoint = None,
@@ -312,13 +220,13 @@ def evaluate(
     if report and report.resolve() in inputs:
         raise typer.BadParameter("--report would overwrite another of the command's files")
     known = read_truth(truth)
-    for_a_folder = out, preset, recheck, skip_blank, model, adapter, endpoint, parallel
+    of_the_request = [value for name, value in fields.items() if name != "locale"]
+    for_a_folder = out, model, adapter, endpoint, parallel, *of_the_request
     if len(sources) == 1 and sources[0].is_dir():
         from .batch import run_for_truth
 
         client = _client(endpoint, model, adapter, parallel)
-        flags = {"preset": preset, "locale": locale, "recheck": recheck, "skip_blank": skip_blank}
-        rows, locale = run_for_truth(sources[0], known, request, out, flags, client)
+        rows, locale = run_for_truth(sources[0], known, request, out, fields, client)
         runs = {str(out or sources[0]): rows}
     elif any(given is not None for given in for_a_folder) or any(map(Path.is_dir, sources)):
         raise typer.BadParameter(
@@ -326,7 +234,7 @@ def evaluate(
             "--report and --json."
         )
     else:
-        runs = read_runs(sources)
+        runs, locale = read_runs(sources), RequestFields.read(fields, load_settings()).locale
     show(evaluate(runs, known, locale), report, as_json)
 
 

@@ -8,8 +8,13 @@ from plugins.markup import Message
 from processing.errors import Notice, RequestError
 from processing.pages import Pages
 
+from .fields import RequestFields
+from .reply import Reply
+
 
 class Upload(NamedTuple):
+    """A file of a request: a picture, a document or a clip."""
+
     data: bytes
     param: str  # what errors call it
     is_video: bool = False
@@ -24,33 +29,37 @@ def upload_part(index: int) -> dict[str, Any]:
 
 
 class Extract(NamedTuple):
+    """The task of filling a JSON Schema. Like every task, it finds its options in `fields`."""
+
     schema: dict[str, Any]
-    show_schema: bool = True
-    param: str = "schema"
+    param: str = "schema"  # what errors call the schema
     as_printed: bool = False  # whether dates and amounts may be copied, and then converted
-    locale: str | None = None
-    recheck: bool = False  # whether doubtful fields are asked for again
-    default_prompt: bool = False  # whether the caller gave none
-    checked: bool = False  # whether the schema is a preset's, which has `checks`
 
 
 class Classify(NamedTuple):
+    """The task of choosing among labels."""
+
     labels: Mapping[str, str | None]  # with their descriptions
-    multiple: bool = False
 
 
 class Locate(NamedTuple):
+    """The task of finding boxes."""
+
     target: str
 
 
 class Convert(NamedTuple):
+    """The task of transcribing a page."""
+
     form: Literal["markdown", "text"]
-    text_layer: bool = False
-    default_prompt: bool = True  # whether the caller gave none, and so the family's is used
-    default_budget: bool = True  # likewise, of `max_image_tokens`
+
+
+Task = Extract | Classify | Locate | Convert
 
 
 class Tool(NamedTuple):
+    """A function that a chat offers the model."""
+
     name: str
     description: str
     parameters: dict[str, Any]
@@ -58,6 +67,8 @@ class Tool(NamedTuple):
 
 
 class Tools(NamedTuple):
+    """A chat's tools, and which of them may or must be called."""
+
     offered: Sequence[Tool]
     choice: Literal["auto", "none", "required"] = "auto"
     only: str | None = None  # the one that must be called
@@ -67,14 +78,16 @@ class Tools(NamedTuple):
 
 @dataclass(frozen=True)
 class Question:
+    """One thing to answer about a request's files."""
+
     messages: list[Message]
-    task: Extract | Classify | Locate | Convert | None = None
+    fields: RequestFields  # the request's, with a named question's own laid over them
+    task: Task | None = None  # None for a plain question
     tools: Tools | None = None
     max_tokens: int | None = None  # None for what the context allows
-    sampling: Mapping[str, Any] = field(default_factory=dict)  # those of `Sampling` that were given
-    stop: Sequence[str] = ()
-    thinking: bool | None = None
-    stop_on_repetition: bool = True
+    sampling: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # the `SamplingParams` that were given
     top_logprobs: int | None = None  # None for no logprobs
     notices: Sequence[Notice] = ()
     skip_special_tokens: bool = True
@@ -82,18 +95,27 @@ class Question:
 
 @dataclass(frozen=True)
 class Request:
+    """Files and the questions about them.
+
+    `fields` are as the caller gave them. The budgets, deadline and pages beside them are those in
+    force: the settings fill their gaps, and the service narrows them for each page.
+    """
+
     uploads: list[Upload]
     questions: dict[str, Question]
     max_image_tokens: int
     deadline_ms: float
     min_image_tokens: int | None = None
     pages: Pages = field(default_factory=Pages)
-    fps: float | None = None  # None for the plugin's
-    named: bool = False  # whether the caller named its questions, so that each may fail alone
-    skip_blank: bool | None = None  # None for the setting's
     each_page: bool = False
-    stream: bool = False  # whether its pages are sent as they end
+    named: bool = False  # whether the caller named its questions, so that each may fail alone
     cacheable: bool = True  # whether its pictures and prefixes are kept for later requests
+    fields: RequestFields = field(default_factory=RequestFields)
+
+    @property
+    def fps(self) -> float | None:
+        """The frame rate that the caller gave, or None for the model's own."""
+        return self.fields.fps if "fps" in self.fields.model_fields_set else None
 
     @property
     def convert(self) -> Convert | None:
@@ -102,6 +124,8 @@ class Request:
 
 
 class Logprob(NamedTuple):
+    """A token's text and logprob, with those of its likeliest alternatives."""
+
     piece: bytes
     logprob: float
     alternatives: Sequence[tuple[bytes, float]] = ()
@@ -123,12 +147,14 @@ class Delta(NamedTuple):
 
 @dataclass
 class Answer:
+    """What a task made of one question, and the tokens that it took."""
+
     text: str = ""
     reasoning: str = ""
     finish_reason: str = "stop"
     calls: list[ToolCall] = field(default_factory=list)
     logprobs: list[Logprob] = field(default_factory=list)
-    fields: dict[str, Any] = field(default_factory=dict)  # what its task adds to a reply
+    reply: Reply = field(default_factory=Reply)  # only the task's own fields, such as `data`
     notices: list[Notice] = field(default_factory=list)
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -159,26 +185,32 @@ class Timings(NamedTuple):
     total_ms: int
 
 
-class Page(NamedTuple):
+class PageOutcome(NamedTuple):
+    """What came of one page, with `each_page`."""
+
     file: int
     page: int
     page_count: int
     outcome: "Outcome | RequestError"
 
     def answers(self) -> list[Answer]:
-        """Those that did not fail."""
+        """The page's answers that did not fail."""
         found = self.outcome.answers.values() if isinstance(self.outcome, Outcome) else ()
         return [answer for answer in found if isinstance(answer, Answer)]
 
 
 class Paging(NamedTuple):
-    pages: list[Page]
+    """The pages that an `each_page` request read, and those that it left for the next."""
+
+    pages: list[PageOutcome]
     next_pages: str | None
     form: str | None  # that they were converted to
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What came of a request. Each dialect makes its reply of this."""
+
     answers: dict[str, Answer | RequestError]
     pictures: list[PictureRow]
     clips: list[ClipRow]
@@ -188,7 +220,7 @@ class Outcome:
     paging: Paging | None = None  # with `each_page`, when `answers` are those of all pages
 
     def usage(self) -> dict[str, int]:
-        """What the questions share counts once."""
+        """The tokens of all answers. What the questions share counts once."""
         answers = [answer for answer in self.answers.values() if isinstance(answer, Answer)]
         return {
             "prompt_tokens": sum(a.prompt_tokens - a.shared_tokens for a in answers),

@@ -302,10 +302,6 @@ class AnswerFields:
         return Reading(None) if _NOTHING.fullmatch(text) else _dropped(leaf)
 
 
-def Draft(text: str, leaves: list[Leaf], schema: Schema, task: Any) -> AnswerFields:
-    return AnswerFields(text, leaves, schema, as_printed=task.as_printed, locale=task.locale)
-
-
 def _notice(code: str, leaf: Leaf, predicate: str) -> Notice:
     return Notice(code, f"{quoted(leaf.pointer, 200)} {predicate}", leaf.pointer)
 

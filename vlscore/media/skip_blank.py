@@ -18,9 +18,11 @@ def skips_blank(request: Request, plugin: Plugin, default: bool) -> bool:
         fault = f"is for Qwen2-VL, Qwen3-VL and Qwen3.5, and this is {plugin.family}"
     elif any(isinstance(question.task, Locate) for question in request.questions.values()):
         fault = "makes the boxes of `locate` worse"
-    if fault and request.skip_blank:
+    if fault and request.fields.skip_blank:
         raise RequestError("unsupported", f"`skip_blank` {fault}. Leave it out.", "skip_blank")
-    return not fault and (default if request.skip_blank is None else request.skip_blank)
+    return not fault and (
+        default if request.fields.skip_blank is None else request.fields.skip_blank
+    )
 
 
 def without_blank(media: Fitted, frames: Frames, plugin: Plugin) -> tuple[Fitted, Frames]:

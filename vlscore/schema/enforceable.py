@@ -15,6 +15,8 @@ import regex
 from processing.errors import quoted
 
 from ..engine.grammar import compiles
+from ..values.amounts import PRINTED_AMOUNT
+from ..values.dates import PRINTED_DATE
 from .dialects import COMBINED, TOO_COMPLEX, SchemaFault, definition
 from .number_bounds import with_safe_bounds
 
@@ -25,10 +27,6 @@ _IMPLIED_TYPES = {"properties": "object", "items": "array", "prefixItems": "arra
 _LONGEST_SECONDS = 2.0
 _MOST_REPEATS = 200_000  # `regex` writes each one out, in memory
 _MOST_CONDITIONS = 4  # of one object: each doubles its grammar
-
-_PRINTED_DATE = r"^[^\x00-\x1f]{1,40}$"
-_BESIDE_DIGITS = r"[^0-9\x00-\x1f]{0,5}"  # a currency, a sign or brackets
-_PRINTED_AMOUNT = f"^{_BESIDE_DIGITS}[0-9][0-9.,' \u2019\u00a0\u202f]{{0,24}}{_BESIDE_DIGITS}$"
 
 
 def enforceable(schema: dict[str, Any], as_printed: bool = False) -> Any:
@@ -147,9 +145,9 @@ def _or_printed(schema: dict[str, Any]) -> dict[str, Any]:
     types = [] if schema.keys() & {"enum", "const", "pattern"} else schema.get("type", [])
     types = [types] if isinstance(types, str) else types
     if schema.get("format") == "date" and "string" in types:
-        return {"type": types, "pattern": _PRINTED_DATE}
+        return {"type": types, "pattern": PRINTED_DATE}
     if "number" in types and "string" not in types:
-        return {"anyOf": [with_safe_bounds(schema), {"type": "string", "pattern": _PRINTED_AMOUNT}]}
+        return {"anyOf": [with_safe_bounds(schema), {"type": "string", "pattern": PRINTED_AMOUNT}]}
     return with_safe_bounds(schema)
 
 

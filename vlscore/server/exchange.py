@@ -9,6 +9,7 @@ from typing import Any
 
 from processing.errors import RequestError
 
+from ..contract.field_types import plain_name
 from ..engine.faults import log, log_fault
 from ..service.admission import Ticket
 from ..service.call import Call, ClientGone
@@ -16,7 +17,6 @@ from ..service.each_page import PagedCall
 from ..service.service import Service
 from ..wire.chat import ChatRequest
 from ..wire.chat_reply import DONE, ChatReply, event
-from ..wire.fields import plain_name
 from ..wire.pages_stream import page_events
 from ..wire.scoring import read_scoring
 from ..wire.scoring_reply import scoring_reply
@@ -65,7 +65,7 @@ class Exchange:
                 del fields  # the base64, which is larger than the files
                 self._deadline_ms, self._task = request.deadline_ms, task_name(request)
                 self._call = call = service.start(request, ticket, self._gone)
-                if isinstance(call, PagedCall) and request.stream and may_stream:
+                if isinstance(call, PagedCall) and request.fields.stream and may_stream:
                     return self._events(page_events(call, service.name, request.named))
                 return scoring_reply(call.outcome(), service.name, request.named).as_json()
             self._dialect = "chat"

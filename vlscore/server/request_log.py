@@ -53,13 +53,13 @@ class Record:
     @property
     def confidences(self) -> list[float]:
         """The `min_confidence` of each answer that has one."""
-        scores = (answer.fields.get("min_confidence") for answer in self.answers)
+        scores = (answer.reply.min_confidence for answer in self.answers)
         return [score for score in scores if score is not None]
 
     @property
     def checks(self) -> list[tuple[str, bool]]:
-        found = (check for answer in self.answers for check in answer.fields.get("checks", ()))
-        return [(check["name"], check["passed"]) for check in found]
+        found = (check for answer in self.answers for check in answer.reply.checks)
+        return [(check.name, check.passed) for check in found]
 
     def line(self) -> dict[str, Any]:
         names = "id", "model", "dialect", "task", "status", "code"

@@ -4,11 +4,8 @@ import queue
 import time
 from collections.abc import Callable, Iterator
 
-from processing.errors import RequestError
-
 from ..contract.request import Delta, Outcome, Timings
-from ..engine.jobs import Finished, Job, Started, Token
-from ..tasks.base import Responder
+from ..engine.jobs import Finished, Job, Token
 from .plan import Plan
 
 _POLL_SECONDS = 0.2
@@ -19,7 +16,10 @@ class ClientGone(Exception):
 
 
 class Call:
-    """It keeps the deadline itself, so the reply is on time whatever the engine is doing."""
+    """A request that the engine is working on.
+
+    It keeps the deadline itself, so the reply is on time whatever the engine is doing.
+    """
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Call:
         self._arrived, self._deadline, self._estimate = arrived, deadline, estimate
         self._first_token: float | None = None
         self.ran_out_of_time = False
-        self._open = [r for r in plan.responders.values() if isinstance(r, Responder)]
+        self._open = [run for run in plan.runs.values() if not run.done]
 
     def deltas(self) -> Iterator[Delta]:
         """The answers as they grow. An empty delta marks time passing with nothing new."""
@@ -44,8 +44,8 @@ class Call:
                 now = time.monotonic()
                 if now >= self._deadline:
                     self._job.cancel()
-                    for responder in self._open:
-                        yield from responder.run_out_of_time()
+                    for run in self._open:
+                        yield from run.run_out_of_time()
                 elif now - polled >= _POLL_SECONDS:
                     if self._gone():
                         raise ClientGone
@@ -53,7 +53,7 @@ class Call:
                     yield Delta()
                 else:
                     yield from self._next(min(self._deadline - now, _POLL_SECONDS))
-                self._open = [responder for responder in self._open if not responder.done]
+                self._open = [run for run in self._open if not run.done]
             self.ran_out_of_time = time.monotonic() >= self._deadline
         finally:
             self.cancel()
@@ -63,20 +63,12 @@ class Call:
             inference, event = self._job.events.get(timeout=patience)
         except queue.Empty:
             return []
-        if (responder := self._plan.owners[inference]).done:
-            return []
-        if isinstance(event, RequestError):
-            responder.close(event)
-        elif isinstance(event, Started):
-            responder.started(inference, event)
-        elif isinstance(event, Token | Finished):
+        if isinstance(event, Token | Finished):
             self._first_token = self._first_token or time.monotonic()
-            responder.answer.draft_tokens_accepted += isinstance(event, Token) and event.drafted
-            deltas = responder.take(inference, event)
-            if responder.unsubmitted:
-                self._plan.extend(self._job, responder)
-            return deltas
-        return []
+        run = self._plan.owners[inference]
+        deltas = run.take(inference, event)
+        self._plan.extend(self._job, run)
+        return deltas
 
     def cancel(self) -> None:
         self._job.cancel()
@@ -88,18 +80,14 @@ class Call:
         return self.so_far()
 
     def so_far(self) -> Outcome:
+        """The outcome as it stands. An unfinished answer holds only its usage."""
         now, media = time.monotonic(), self._plan.media
         seconds = (
             (self._job.begun or now) - self._job.created,
             (self._first_token or now) - self._arrived,
             now - self._arrived,
         )
-        answers = {
-            name: (responder.error or responder.answer)
-            if isinstance(responder, Responder)
-            else responder
-            for name, responder in self._plan.responders.items()
-        }
+        answers = {name: run.result for name, run in self._plan.runs.items()}
         timings = Timings(*(round(value * 1000) for value in seconds))
         rows = media.picture_rows(), media.clip_rows()
         return Outcome(answers, *rows, media.notices, timings, round(self._estimate * 1000))

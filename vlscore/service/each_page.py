@@ -15,7 +15,8 @@ from typing import NamedTuple
 from processing.errors import RequestError
 from processing.pages import MOST_PAGES, Pages
 
-from ..contract.request import Answer, Delta, Outcome, Page, Paging, Request, Timings
+from ..contract.reply import Reply
+from ..contract.request import Answer, Delta, Outcome, PageOutcome, Paging, Request, Timings
 from ..engine.cache_scope import CacheScope
 from ..engine.faults import log_fault
 from ..media.page_reader import PageReader
@@ -83,18 +84,18 @@ class PagedCall:
         self._reader = FileReader(runtime.workers, runtime.settings, allowance)
         self._places = _places(request, self._reader)
         self._convert = convert = request.convert
-        if convert and convert.default_budget:
+        if convert and request.fields.max_image_tokens is None:
             budget = runtime.text_processor.plugin.transcription.budget
             request = replace(request, max_image_tokens=max(budget, request.min_image_tokens or 0))
         uploads = [u._replace(digest=hashlib.sha256(u.data).digest()) for u in request.uploads]
         self._request = replace(request, uploads=uploads, each_page=False)
         self._pages = PageReader(self._request, self._reader, runtime.ocr)
-        self._scope = CacheScope.of(None, has_many_jobs=True)
+        self._scope = CacheScope.of(request.fields.prompt_cache_key, has_many_jobs=True)
 
         self._pace = Pace(request, runtime.engine, self._deadline)
         self._waiting = deque(self._places[:MOST_PAGES])
         self._window: deque[_Begun] = deque()
-        self._finished: list[Page] = []
+        self._finished: list[PageOutcome] = []
         self._for_the_model: _Place | None = None  # its text layer has been found wanting
         self._threads = ThreadPoolExecutor(_MOST_AHEAD, "vlscore-page")
         self._ended = False
@@ -105,7 +106,7 @@ class PagedCall:
         """How many pages were chosen."""
         return len(self._places)
 
-    def pages(self) -> Iterator[Page | None]:
+    def pages(self) -> Iterator[PageOutcome | None]:
         """Each page as it ends. None marks time passing with nothing new."""
         try:
             while not self._ended and (self._window or self._waiting):
@@ -230,25 +231,25 @@ class PagedCall:
         return self._ended or self._gone()
 
     def _from_text_layer(self, place: _Place) -> Outcome | None:
-        if not (self._convert and self._convert.text_layer) or place == self._for_the_model:
+        if not (self._convert and self._request.fields.text_layer) or place == self._for_the_model:
             return None
         markdown = self._reader.text_layer(self._request.uploads[place.file], place.page)
         if markdown is None:
             self._for_the_model = place
             return None
-        answer = Answer(in_form(markdown, self._convert.form), fields={"from": "text_layer"})
+        answer = Answer(in_form(markdown, self._convert.form), reply=Reply(origin="text_layer"))
         return self._without_the_model({"": answer})
 
     def _without_the_model(self, answers: dict[str, Answer | RequestError]) -> Outcome:
         now = self._elapsed_ms()
         return Outcome(answers, [], [], [], Timings(0, now, now), 0)
 
-    def _finish(self, begun: _Begun) -> Page | None:
+    def _finish(self, begun: _Begun) -> PageOutcome | None:
         """The finished page, or None if it was cut short and is left to the next request.
 
         A request's first page would fare no better there, so it is given as it is.
         """
-        page = Page(*begun.place[:3], begun.future.result())
+        page = PageOutcome(*begun.place[:3], begun.future.result())
         self._pages.forget(page.file, page.page)
         is_shut_down = self._runtime.engine.is_shut_down
         if not (begun.call and (begun.call.ran_out_of_time or is_shut_down)):

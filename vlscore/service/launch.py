@@ -33,7 +33,7 @@ class Launch:
         """A page of a document is given that document's `pages` and `scope`, to share its work."""
         settings, plugin = runtime.settings, runtime.text_processor.plugin
         self._runtime, self._request, self._allowance = runtime, request, allowance or Allowance()
-        self._scope = scope or CacheScope.of(None)
+        self._scope = scope or CacheScope.of(request.fields.prompt_cache_key)
         self._skips_blank = skips_blank(request, plugin, settings.skip_blank)
         self._reader = reader = FileReader(runtime.workers, settings, self._allowance)
         pages = pages or PageReader(request, reader, runtime.ocr)
@@ -68,7 +68,7 @@ class Launch:
 
     def _plan(self, media: Fitted) -> Plan:
         runtime = self._runtime
-        context = Context(runtime.text_processor, runtime.settings, media)
+        context = Context(runtime.text_processor, runtime.settings, media, self._scope)
         return Plan(self._request, context, runtime.engine)
 
     def _job(self, plan: Plan) -> Job:

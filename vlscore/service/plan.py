@@ -1,59 +1,36 @@
 """A request at one picture budget: the work that it gives the engine, and what that will cost."""
 
-from processing.errors import RequestError
-
-from ..contract.request import Classify, Convert, Extract, Locate, Question, Request
+from ..contract.request import Request
 from ..engine.engine import Engine
 from ..engine.jobs import Job
-from ..tasks.base import Context, Responder
-from ..tasks.classify import Classification
-from ..tasks.convert import Conversion
-from ..tasks.extract import Extraction
-from ..tasks.generate import Generation
-from ..tasks.locate import Location
+from ..tasks.base import Context
+from ..tasks.run import TaskRun
 
-
-def _responder(question: Question, context: Context) -> Responder:
-    match task := question.task:
-        case Extract():
-            return Extraction(question, task, context)
-        case Classify():
-            return Classification(question, task, context)
-        case Locate():
-            return Location(question, task, context)
-        case Convert():
-            return Conversion(question, task, context)
-    return Generation(question, context)
+_FAIL_EVERY_QUESTION = ("too_large", "context_length_exceeded")
 
 
 class Plan:
+    """Each question's task, run up to its first turn. Raises what refuses the whole request."""
+
     def __init__(self, request: Request, context: Context, engine: Engine) -> None:
         self.media, self._engine = context.media, engine
-        self.responders: dict[str, Responder | RequestError] = {}
+        self.runs: dict[str, TaskRun] = {}
         for name, question in request.questions.items():
-            try:
-                self.responders[name] = _responder(question, context)
-            except RequestError as error:
-                if not request.named or error.code in ("too_large", "context_length_exceeded"):
-                    raise
-                self.responders[name] = error
-        self.owners = {
-            inference: responder
-            for responder in self.responders.values()
-            if isinstance(responder, Responder)
-            for inference in responder.inferences
-        }
-        self.seconds = engine.estimate(list(self.owners)).seconds  # to the first token, when idle
-        reserved = [
-            each for owner in dict.fromkeys(self.owners.values()) for each in owner.reserved
-        ]
-        self._most = engine.estimate([*self.owners, *reserved])
+            self.runs[name] = run = TaskRun(question, context)
+            if run.error and (not request.named or run.error.code in _FAIL_EVERY_QUESTION):
+                raise run.error
+        runs = self.runs.values()
+        self.owners = {inference: run for run in runs for inference in run.new_inferences()}
+        # To the first token, when the engine is idle.
+        self.seconds = engine.estimate(list(self.owners), context.scope).seconds
+        reserved = [inference for run in runs for inference in run.reserved]
+        self._most = engine.estimate([*self.owners, *reserved], context.scope)
 
-    def extend(self, job: Job, responder: Responder) -> None:
-        """Hand the responder's follow-ups to the engine."""
-        inferences, responder.unsubmitted = responder.unsubmitted, []
-        self.owners |= dict.fromkeys(inferences, responder)
-        self._engine.extend(job, inferences)
+    def extend(self, job: Job, run: TaskRun) -> None:
+        """Hand the engine the run's next turn, if it has begun one."""
+        if inferences := run.new_inferences():
+            self.owners |= dict.fromkeys(inferences, run)
+            self._engine.extend(job, inferences)
 
     def memory(self, seconds_left: float) -> int:
         """The most bytes that it can take before its deadline."""

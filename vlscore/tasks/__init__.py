@@ -1,1 +1,1 @@
-"""What a question may ask for. Each task gives the engine work, and makes an answer of it."""
+"""What a question may ask for. Each task is a generator that yields work and returns an answer."""

@@ -1,65 +1,68 @@
-"""What every task has in common."""
+"""The parts that tasks are written with.
+
+A task is a generator. It yields a `Turn` of steps, is resumed once all of them have ended, reads
+their results, and at last returns its `Answer`. It fails by raising a `RequestError`.
+
+The code before its first `yield` runs while the request is planned, once for each picture budget
+that admission tries. Later turns reuse the first one's pictures and KV cache.
+"""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Generator, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
 
-from plugins.prompt import Message, text_part
-from processing.errors import RequestError
+from plugins.markup import Message, text_part
 
-from ..contract.request import Answer, Delta, Question
+from ..contract.request import Delta
 from ..contract.settings import Settings
-from ..engine.jobs import Finished, Inference, Started, Token
+from ..engine.cache_scope import NO_KEY, CacheScope
+from ..engine.jobs import Finished, Inference, Token
 from ..media.visuals import Fitted
 from ..text.processor import TextProcessor
 
+T = TypeVar("T")
+
 
 class Context(NamedTuple):
+    """What a task works with: the model's tokenizer and prompts, and the request's pictures."""
+
     text_processor: TextProcessor
     settings: Settings
     media: Fitted
+    scope: CacheScope = NO_KEY  # whose cached work the request may reuse
 
 
-class Responder(ABC):
-    """Turns one question into work for the engine, and the engine's events into an answer."""
+class Step(ABC):
+    """One inference, and the reader of the events that the engine sends for it."""
 
-    def __init__(self, question: Question) -> None:
-        self.inferences: list[Inference] = []
-        self.reserved: list[Inference] = []  # as large as those that it may add later
-        self.unsubmitted: list[Inference] = []  # follow-ups, for the call to hand to the engine
-        self.answer = Answer(notices=list(question.notices))
-        self.error: RequestError | None = None
-        self.done = False
-
-    def started(self, inference: Inference, event: Started) -> None:
-        """A question with several inferences counts what they share once."""
-        first = inference is self.inferences[0]
-        self.answer.prompt_tokens += len(inference.prompt.ids) - (
-            0 if first else event.shared_tokens
-        )
-        self.answer.cached_tokens += event.cached_tokens
-        if first:
-            self.answer.shared_tokens = event.shared_tokens
+    def __init__(self, inference: Inference) -> None:
+        self.inference = inference
+        self.finish_reason: str | None = None  # None while it runs
 
     @abstractmethod
-    def take(self, inference: Inference, event: Token | Finished) -> list[Delta]: ...
+    def add(self, token: Token) -> list[Delta]:
+        """Read one more token, and give what the answer has gained."""
 
-    @abstractmethod
-    def run_out_of_time(self) -> list[Delta]: ...
+    def finish(self, event: Finished) -> list[Delta]:
+        """End the step, and give any text that was held back. The engine stops working on it."""
+        self.finish_reason, self.inference.cancelled = event.reason, True
+        return []
 
-    def follow_up(self, *inferences: Inference) -> None:
-        """Go on, with more inferences on the same prefix."""
-        self.done = False
-        self.inferences += inferences
-        self.unsubmitted += inferences
 
-    def close(self, error: RequestError | None = None) -> None:
-        self.done, self.error = True, error
-        for inference in self.inferences:
-            inference.cancelled = True
+class Turn(NamedTuple):
+    """Steps that run side by side. At the deadline, those still running end with that reason."""
+
+    steps: Sequence[Step]
+    streamed: bool = False  # whether the caller sees their text as it is written
+    reserved: Sequence[Inference] = ()  # in a first turn: stand-ins for later turns' memory
+
+
+# A task, or a part of one for `yield from`. A `Delta` that it yields goes straight to the caller.
+Turns: TypeAlias = Generator[Turn | Delta, None, T]
 
 
 def instructed(messages: list[Message], instruction: str) -> list[Message]:
-    """With `instruction` at the end of the last user message, after any picture."""
+    """The messages with `instruction` at the end of the last user message, after any picture."""
     users = [number for number, message in enumerate(messages) if message["role"] == "user"]
     if not users:
         return [*messages, {"role": "user", "content": [text_part(instruction)]}]

@@ -1,16 +1,18 @@
 """`labels`: how likely the model is to answer with each whole label, and then stop."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from processing.errors import RequestError
 
-from ..contract.request import Classify, Delta, Question
-from ..engine.jobs import Finished, Inference, Score, Token
-from .base import Context, Responder, instructed
+from ..contract.reply import Reply
+from ..contract.request import Answer, Classify, Delta, Question
+from ..text.processor import TextProcessor
+from .base import Context, Turn, Turns, instructed
+from .steps import Scoring
 
-_YES_OR_NO = ("yes", "no")
+_YES_OR_NO = ["yes", "no"]
 _LINE_ENDS = ("\n", ".\n")
 
 
@@ -29,58 +31,56 @@ def _point_may_continue(labels: Collection[str]) -> bool:
     return any(label in stems or label[-1].isdecimal() for label in labels)
 
 
-class Classification(Responder):
-    def __init__(self, question: Question, task: Classify, context: Context) -> None:
-        super().__init__(question)
-        self._labels, self._multiple = list(task.labels), task.multiple
-        text_processor = context.text_processor
-        described = [f"{label} ({text})" if text else label for label, text in task.labels.items()]
-        if task.multiple:
-            asks = [f"Does this label apply: {label}? Answer yes or no." for label in described]
-        else:
-            asks = [f"Answer with exactly one of these labels: {', '.join(described)}."]
-        self._choices = list(_YES_OR_NO) if task.multiple else self._labels
-        owners, marks = spellings(self._choices), [*_LINE_ENDS]
+class Choices:
+    """Texts that the model chooses among, as the tokens of each way to spell them."""
+
+    def __init__(self, texts: list[str], text_processor: TextProcessor) -> None:
+        owners, marks = spellings(texts), [*_LINE_ENDS]
         if _point_may_continue(owners):  # then it is a full stop only if the answer ends there
-            owners = {f"{spelling}.": label for spelling, label in owners.items()} | owners
+            owners = {f"{spelling}.": text for spelling, text in owners.items()} | owners
         else:
             marks.append(".")
-        self._owners = np.array([self._choices.index(label) for label in owners.values()])
-        continuations = [text_processor.encode(spelling) for spelling in owners]
-        endings = sorted(
-            text_processor.stops
-            | {ids[0] for mark in marks if len(ids := text_processor.encode(mark)) == 1}
-        )
-        for ask in asks:
-            # A label is scored as the answer's first words, so there is no reasoning before it.
-            prompt, visuals = text_processor.prompt(
-                instructed(question.messages, ask), context.media, False
-            )
-            self.inferences.append(Score(prompt, visuals, continuations, endings))
-        self._shares: list[list[float]] = []
-        self._least_mass = 1.0
+        self._count = len(texts)
+        self._owners = np.array([texts.index(text) for text in owners.values()])
+        self.candidates = [text_processor.encode(spelling) for spelling in owners]
+        mark_ids = {ids[0] for mark in marks if len(ids := text_processor.encode(mark)) == 1}
+        self.endings = sorted(text_processor.stops | mark_ids)
 
-    def take(self, inference: Inference, event: Token | Finished) -> list[Delta]:
-        assert isinstance(event, Finished)
-        scores = np.array(event.scores)
+    def shares(self, logprobs: Sequence[float]) -> list[float]:
+        """Each text's probability among the texts, from the logprobs of `candidates`."""
+        scores = np.array(logprobs)
         if not np.isfinite(scores.max()):
-            self.close(RequestError.internal())
-            return []
-        mass = np.bincount(self._owners, np.exp(scores - scores.max()), len(self._choices))
-        self._shares.append((mass / mass.sum()).tolist())
-        self._least_mass = min(self._least_mass, float(np.exp(scores).sum()))
-        if len(self._shares) < len(self.inferences):
-            return []
-        shares = [yes for yes, _ in self._shares] if self._multiple else self._shares[0]
-        self.answer.text = self._labels[int(np.argmax(shares))]
-        self.answer.fields = {
-            "probabilities": dict(zip(self._labels, shares, strict=True)),
-            "label_mass": self._least_mass,
-        }
-        self.close()
-        return [Delta(content=self.answer.text)]
+            raise RequestError.internal()
+        mass = np.bincount(self._owners, np.exp(scores - scores.max()), self._count)
+        return [float(share) for share in mass / mass.sum()]
 
-    def run_out_of_time(self) -> list[Delta]:
+
+def classify(question: Question, task: Classify, context: Context) -> Turns[Answer]:
+    """Score the labels against each other or, with `multi_label`, ask yes or no of each."""
+    labels, each_alone = list(task.labels), question.fields.multi_label
+    described = [f"{label} ({text})" if text else label for label, text in task.labels.items()]
+    if each_alone:
+        asks = [f"Does this label apply: {label}? Answer yes or no." for label in described]
+    else:
+        asks = [f"Answer with exactly one of these labels: {', '.join(described)}."]
+    choices = Choices(_YES_OR_NO if each_alone else labels, context.text_processor)
+    steps = [
+        Scoring(instructed(question.messages, ask), context, choices.candidates, choices.endings)
+        for ask in asks
+    ]
+    yield Turn(steps)
+
+    if any(step.finish_reason == "deadline" for step in steps):
         message = "The deadline came before every label was scored. Raise `deadline_ms`, or retry."
-        self.close(RequestError("overloaded", message, "deadline_ms"))
-        return []
+        raise RequestError("overloaded", message, "deadline_ms")
+    shares = [choices.shares(step.logprobs) for step in steps]
+    probabilities = [yes for yes, _ in shares] if each_alone else shares[0]
+    best = labels[int(np.argmax(probabilities))]
+    yield Delta(content=best)
+    reply = Reply(
+        probabilities=dict(zip(labels, probabilities, strict=True)),
+        label_mass=min(1.0, *(float(np.exp(step.logprobs).sum()) for step in steps)),
+    )
+    if each_alone:
+        reply.multi_label = True
+    return Answer(best, reply=reply)

@@ -4,15 +4,15 @@ A page that loops is written once more, on the same prefix, with sampling. If th
 came before the loop is kept, and marked.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from processing.errors import Notice
 from processing.markdown import plain_text, remark
 
-from ..contract.request import Convert, Delta, Question
-from ..engine.jobs import Finished, Generate, Inference, Token
+from ..contract.request import Answer, Convert, Delta, Question
 from ..text.loops import LineLoopDetector, without_loop
-from .base import Context, instructed
+from .base import Context, Turn, Turns, instructed
 from .generate import Generation
 
 _MOST_TOKENS = 6000  # of a page, unless the request says; a dense table takes about 3,000
@@ -28,86 +28,66 @@ def in_form(markdown: str, form: str) -> str:
     return markdown if form == "markdown" else plain_text(markdown)
 
 
-class _Attempt(Generation):
-    """The page in the model's own markup."""
+def convert(question: Question, task: Convert, context: Context) -> Turns[Answer]:
+    """Write the page, write it again if it looped, and read the model's markup."""
+    transcription = context.text_processor.plugin.transcription
+    if not (question.fields.prompt or "").replace("<image>", "").strip():
+        question = replace(question, messages=instructed(question.messages, transcription.prompt))
+    answer = yield from _transcribe(question, context)
 
-    def __init__(self, question: Question, task: Convert, context: Context) -> None:
-        self._transcription = transcription = context.text_processor.plugin.transcription
-        messages = question.messages
-        if task.default_prompt:
-            messages = instructed(messages, transcription.prompt)
-        super().__init__(question, context, messages)
-        [inference] = self.inferences
-        assert isinstance(inference, Generate)
-        inference.max_tokens = min(inference.max_tokens, question.max_tokens or _MOST_TOKENS)
-        self._lines = LineLoopDetector() if question.stop_on_repetition else None
-        self._line = ""
-
-    def take(self, inference: Inference, event: Token | Finished) -> list[Delta]:
-        gained = "".join(delta.content for delta in super().take(inference, event))
-        *lines, self._line = (self._line + gained).split("\n")
-        for line in map(self._transcription.without_positions, lines):
-            if self._lines and not self.done and self._lines.is_stuck_after(line):
-                self._finish("repetition")
-        return []
-
-    def conclude(self) -> None:
-        answer = self.answer
-        answer.text = self._transcription.without_positions(answer.text)
-        if answer.finish_reason == "repetition":
-            answer.text = without_loop(answer.text)
-
-
-class Conversion(_Attempt):
-    def __init__(self, question: Question, task: Convert, context: Context) -> None:
-        super().__init__(question, task, context)
-        self._question, self._task, self._context = question, task, context
-        self._second: _Attempt | None = None
-
-    def take(self, inference: Inference, event: Token | Finished) -> list[Delta]:
-        if not self._second:
-            return super().take(inference, event)
-        if inference not in self._second.inferences:  # the first attempt ran on for a few tokens
-            return []
-        self._second.take(inference, event)
-        self.answer.completion_tokens += isinstance(event, Token)
-        if self._second.done:
-            self._take_the_better(self._second)
-            self._settle()
-        return []
-
-    def run_out_of_time(self) -> list[Delta]:
-        if self._second:
-            self._settle()
-        else:
-            super().run_out_of_time()
-        return []
-
-    def conclude(self) -> None:
-        super().conclude()
-        if self.answer.finish_reason != "repetition":
-            return self._settle()
-        question = replace(self._question, sampling={**self._question.sampling, **_SECOND_TRY})
-        self._second = _Attempt(question, self._task, self._context)
-        self.follow_up(*self._second.inferences)
-
-    def _take_the_better(self, attempt: _Attempt) -> None:
-        """An ending is worth little if the model reached it by leaving the page out."""
-        first, second = self.answer, attempt.answer
-        words, others = (len(set(answer.text.split())) for answer in (first, second))
-        if others > (0.8 * words if second.finish_reason == "stop" else words):
-            first.text, first.finish_reason = second.text, second.finish_reason
+    if answer.finish_reason == "repetition":
+        sampled = replace(question, sampling={**question.sampling, **_SECOND_TRY})
+        second = yield from _transcribe(sampled, context)
+        if _is_better(second, answer):
+            answer.text, answer.finish_reason = second.text, second.finish_reason
             message = "The model looped, so the page was written again with sampling. Check it."
-            first.notices.append(Notice("page_retried", message))
+            answer.notices.append(Notice("page_retried", message))
 
-    def _settle(self) -> None:
-        self.close()
-        answer, form = self.answer, self._task.form
-        markdown, margins = self._transcription.read(answer.text)
-        answer.text = in_form(markdown, form)
-        answer.fields = {"from": "model"} | ({"margins": [*margins]} if margins else {})
-        if cause := _CAUSES.get(answer.finish_reason):
-            [(_, picture, _)] = self._context.media.pictures()
-            message = f"Page {picture.page} is incomplete: {cause}."
-            answer.notices.append(Notice("page_incomplete", message))
-            answer.text = f"{answer.text}\n\n{remark(message, form)}".lstrip()
+    markdown, margins = transcription.read(answer.text)
+    answer.text = in_form(markdown, task.form)
+    answer.reply.origin = "model"
+    if margins:
+        answer.reply.margins = [*margins]
+    if cause := _CAUSES.get(answer.finish_reason):
+        [(_, picture, _)] = context.media.pictures()
+        message = f"Page {picture.page} is incomplete: {cause}."
+        answer.notices.append(Notice("page_incomplete", message))
+        answer.text = f"{answer.text}\n\n{remark(message, task.form)}".lstrip()
+    return answer
+
+
+def _transcribe(question: Question, context: Context) -> Turns[Answer]:
+    """One attempt at the page, in the model's own markup, without any loop at its end."""
+    without_positions = context.text_processor.plugin.transcription.without_positions
+    generation = Generation(question, context, is_stuck=_LineWatch(without_positions).is_stuck)
+    inference = generation.inference
+    inference.max_tokens = min(inference.max_tokens, question.max_tokens or _MOST_TOKENS)
+    yield Turn([generation])
+
+    answer = generation.answer()
+    answer.text = without_positions(answer.text)
+    if answer.finish_reason == "repetition":
+        answer.text = without_loop(answer.text)
+    return answer
+
+
+def _is_better(second: Answer, first: Answer) -> bool:
+    """An ending is worth little if the model reached it by leaving the page out."""
+    if second.finish_reason == "deadline":
+        return False
+    words, first_words = (len(set(answer.text.split())) for answer in (second, first))
+    return words > (0.8 * first_words if second.finish_reason == "stop" else first_words)
+
+
+class _LineWatch:
+    """Finds a loop of whole lines, which may differ in the positions that they state."""
+
+    def __init__(self, without_positions: Callable[[str], str]) -> None:
+        self._without_positions = without_positions
+        self._detector = LineLoopDetector()
+        self._unfinished = ""
+
+    def is_stuck(self, deltas: list[Delta]) -> bool:
+        gained = "".join(delta.content for delta in deltas)
+        *lines, self._unfinished = (self._unfinished + gained).split("\n")
+        return any(self._detector.is_stuck_after(self._without_positions(line)) for line in lines)

@@ -1,130 +1,145 @@
 """A generated answer: free text, or text under a grammar, perhaps with reasoning and tool calls."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from plugins.prompt import Message
 from processing.errors import Notice, RequestError
 
-from ..contract.request import Delta, Logprob, Question
+from ..contract.request import Answer, Delta, Logprob, Question
 from ..engine.grammar import GrammarError
-from ..engine.jobs import Finished, Generate, Inference, Token
+from ..engine.jobs import Finished, Generate, Token
 from ..engine.sequence import GRAMMAR_FAILED
 from ..text.fence import Unfencer, json_rules
 from ..text.loop_breaker import LoopBreaker
 from ..text.loops import LoopDetector
 from ..text.output_parser import OutputParser
-from .base import Context, Responder
+from .base import Context, Step, Turn, Turns
 from .tools import Toolbox
 
 
-class Generation(Responder):
+def generate(question: Question, context: Context) -> Turns[Answer]:
+    """The task of a plain question or chat."""
+    generation = Generation(question, context)
+    yield Turn([generation], streamed=True)
+    return generation.answer()
+
+
+class Generation(Step):
+    """The step in which the model answers a question's messages, as its fields say."""
+
+    inference: Generate
+
     def __init__(
         self,
         question: Question,
         context: Context,
-        messages: list[Message] | None = None,
-        rule: str | None = None,
-        needs_logprobs: bool = False,
+        json_rule: str | None = None,
+        param: str = "tools",
+        is_stuck: Callable[[list[Delta]], bool] | None = None,
     ) -> None:
-        """`messages` stand in for the question's, and `rule` is the Lark of JSON content."""
-        super().__init__(question)
-        self._text_processor = text_processor = context.text_processor
+        """`json_rule` is the Lark grammar of JSON content, and `param` the field that errors blame.
+
+        `is_stuck` is the task's own test for a loop. It is shown what each token adds.
+        """
+        fields, text_processor = question.fields, context.text_processor
+        self._text_processor, self._scope, self._param = text_processor, context.scope, param
         self._piece = partial(text_processor.piece, skip_special=question.skip_special_tokens)
-        self._toolbox = toolbox = Toolbox(question.tools, context, self.answer.notices)
+        self._loops = LoopDetector() if fields.stop_on_repetition else None
+        self._is_stuck = is_stuck
+        self._notices: list[Notice] = []
+        self._toolbox = toolbox = Toolbox(question.tools, context, self._notices)
         prompt, visuals = text_processor.prompt(
-            messages or question.messages, context.media, question.thinking, toolbox.described
+            question.messages, context.media, fields.thinking, toolbox.described
         )
         thinking = text_processor.plugin.thinking if text_processor.prompts.can_think else None
-        unfencer = Unfencer() if rule else None
-        self.parser = OutputParser(
-            question.stop, thinking, prompt.in_reasoning, toolbox.markers, toolbox.parse, unfencer
+        unfencer = Unfencer() if json_rule else None
+        self._parser = OutputParser(
+            fields.stop, thinking, prompt.in_reasoning, toolbox.markers, toolbox.parse, unfencer
         )
-        self._loops = LoopDetector() if question.stop_on_repetition else None
+        matcher = self._matcher(question, json_rule, prompt.in_reasoning)
+        limit = self._token_limit(question, text_processor.context - len(prompt.ids))
+        sampling = text_processor.sampling(question.sampling)
+        super().__init__(Generate(prompt, visuals, sampling, limit, matcher, question.top_logprobs))
 
-        room = text_processor.context - len(prompt.ids)
+    def add(self, token: Token) -> list[Delta]:
+        piece = self._piece(token.id)
+        others = [(self._piece(other), logprob) for other, logprob in token.alternatives]
+        deltas = self._parser.add(Logprob(piece, token.logprob, others))
+        if self.met_stop_string or self._toolbox.is_full(self._parser.calls):
+            return deltas + self.finish(Finished("stop"))
+        loops = self._loops and self._loops.is_stuck_after(token.id, piece)
+        if loops or (self._is_stuck and self._is_stuck(deltas) and self._loops):
+            return deltas + self.finish(Finished("repetition"))
+        return deltas
+
+    def finish(self, event: Finished) -> list[Delta]:
+        super().finish(event)
+        return [] if event == GRAMMAR_FAILED else self._parser.finish()
+
+    @property
+    def met_stop_string(self) -> bool:
+        return self._parser.channel == "stopped"
+
+    def answer(self) -> Answer:
+        """What the model wrote, once the step has ended. Raises if its grammar failed midway."""
+        assert self.finish_reason
+        if self.finish_reason == GRAMMAR_FAILED.reason:
+            raise _grammar_refusal("", self._param)
+        parser = self._parser
+        return Answer(
+            parser.content,
+            parser.reasoning,
+            self.finish_reason,
+            parser.calls,
+            parser.logprobs,
+            notices=self._notices,
+        )
+
+    def _token_limit(self, question: Question, room: int) -> int:
         if (question.max_tokens or 0) > room:
             message = f"The context has room for only {room:,} new tokens, so that is the limit."
-            self.answer.notices.append(Notice("max_new_tokens_reduced", message))
-        # Some models open their reasoning themselves.
-        may_open = (
-            text_processor.prompts.thinks_unasked
-            if question.thinking is None
-            else question.thinking
-        )
-        rules = toolbox.rules(rule and "json_content")
-        if rule:
-            rules = f"{rules}\n{json_rules('json_content', rule, may_break_lines(question))}"
-        matcher = self._matcher(rules, prompt.in_reasoning, may_open)
-        if rule and question.stop_on_repetition and not toolbox.markers:
-            matcher = LoopBreaker(matcher, text_processor, prompt.in_reasoning)
-        alternatives = question.top_logprobs or 0 if needs_logprobs else question.top_logprobs
-        sampling, limit = (
-            text_processor.sampling(question.sampling),
-            min(question.max_tokens or room, room),
-        )
-        self.inferences = [Generate(prompt, visuals, sampling, limit, matcher, alternatives)]
+            self._notices.append(Notice("max_new_tokens_reduced", message))
+        return min(question.max_tokens or room, room)
 
-    def _matcher(self, rules: str | None, in_reasoning: bool, may_open: bool) -> Any:
+    def _matcher(self, question: Question, json_rule: str | None, in_reasoning: bool) -> Any:
+        """The grammar's matcher, or None if the answer is free."""
+        rules = self._toolbox.rules(json_rule and "json_content")
+        if json_rule:
+            rules = f"{rules}\n{json_rules('json_content', json_rule, may_break_lines(question))}"
         if rules is None:
             return None
-        text_processor, start = self._text_processor, "answer"
-        if (
-            markers := text_processor.plugin.thinking
-        ) and markers.close in text_processor.vocabulary.added:
-            thought = rf"ANYTHING? {text_processor.lark_of(markers.close)} /\n{{1,2}}/?"
-            if in_reasoning:
-                start = f"{thought} answer"
-            elif may_open:
-                start = f"({text_processor.lark_of(markers.open)} {thought})? answer"
+        start = self._start_rule(question.fields.thinking, in_reasoning)
         try:
-            return text_processor.grammars.matcher(f"start: {start}\n{rules}\nANYTHING: /(?s:.+)/")
+            lark = f"start: {start}\n{rules}\nANYTHING: /(?s:.+)/"
+            matcher = self._text_processor.grammars.matcher(lark, self._scope)
         except GrammarError as error:
-            raise self.uncompilable(str(error)) from None
+            raise _grammar_refusal(str(error), self._param) from None
+        if json_rule and question.fields.stop_on_repetition and not self._toolbox.markers:
+            return LoopBreaker(matcher, self._text_processor, in_reasoning)
+        return matcher
 
-    def uncompilable(self, cause: str) -> RequestError:
-        return refusal(cause, "tools")
-
-    def take(self, inference: Inference, event: Token | Finished) -> list[Delta]:
-        if event == GRAMMAR_FAILED:
-            self.close(self.uncompilable(""))
-            return []
-        if isinstance(event, Finished):
-            return self._finish(event.reason)
-        piece = self._piece
-        others = [(piece(token), logprob) for token, logprob in event.alternatives]
-        token = Logprob(piece(event.id), event.logprob, others)
-        self.answer.completion_tokens += 1
-        deltas = self.parser.add(token)
-        if self.parser.channel == "stopped" or self._toolbox.is_full(self.parser.calls):
-            return deltas + self._finish("stop")
-        if self._loops and self._loops.is_stuck_after(event.id, token.piece):
-            return deltas + self._finish("repetition")
-        return deltas
-
-    def run_out_of_time(self) -> list[Delta]:
-        self.answer.prompt_tokens = len(self.inferences[0].prompt.ids)
-        return self._finish("deadline")
-
-    def _finish(self, reason: str) -> list[Delta]:
-        deltas, answer, parser = self.parser.finish(), self.answer, self.parser
-        answer.text, answer.reasoning = parser.content, parser.reasoning
-        answer.calls, answer.logprobs = parser.calls, parser.logprobs
-        answer.finish_reason = reason
-        self.close()
-        self.conclude()
-        return deltas
-
-    def conclude(self) -> None:
-        """Add the task's own fields to the finished answer."""
+    def _start_rule(self, thinking: bool | None, in_reasoning: bool) -> str:
+        """The grammar's `answer`, after any reasoning, which stays free."""
+        text_processor = self._text_processor
+        markers = text_processor.plugin.thinking
+        if not markers or markers.close not in text_processor.vocabulary.added:
+            return "answer"
+        thought = rf"ANYTHING? {text_processor.lark_of(markers.close)} /\n{{1,2}}/?"
+        if in_reasoning:
+            return f"{thought} answer"
+        # Some models open their reasoning themselves.
+        if text_processor.prompts.thinks_unasked if thinking is None else thinking:
+            return f"({text_processor.lark_of(markers.open)} {thought})? answer"
+        return "answer"
 
 
 def may_break_lines(question: Question) -> bool:
     """Whether JSON may have line ends and a fence, which one of the caller's stops could cut."""
-    return not any("\n" in stop or "`" in stop for stop in question.stop)
+    return not any("\n" in stop or "`" in stop for stop in question.fields.stop)
 
 
-def refusal(cause: str, param: str) -> RequestError:
+def _grammar_refusal(cause: str, param: str) -> RequestError:
     """llguidance's reason for not compiling a schema, in our words."""
     fault = "is too complex, or uses what no grammar can express. Simplify it"
     if "unsatisfiable" in cause.lower():

@@ -1,44 +1,47 @@
 """`locate`: boxes in pixels of the upright picture as it was sent."""
 
-from plugins.boxes import Found
-from processing.errors import RequestError
+from dataclasses import replace
 
-from ..contract.request import Locate, Question
+from plugins import boxes
+from processing.errors import RequestError
+from processing.picture import Picture
+
+from ..contract.reply import Found
+from ..contract.request import Answer, Locate, Question
 from ..schema.schema import Schema
-from .base import Context, instructed
+from .base import Context, Turn, Turns, instructed
 from .generate import Generation, may_break_lines
 
 
-class Location(Generation):
-    def __init__(self, question: Question, task: Locate, context: Context) -> None:
-        plugin, pictures = context.text_processor.plugin, context.media.pictures()
-        if plugin.boxes is None:
-            message = f"{plugin.family} cannot give boxes. `locate` needs one of the Qwen families."
-            raise RequestError("unsupported", message, "locate")
-        if len(pictures) != 1 or len(context.media.items) != 1:
-            message = "`locate` takes exactly one picture. For a document, choose one with `pages`."
-            raise RequestError("invalid_request", message, "locate")
-        self._boxes, self._target = plugin.boxes, task.target
-        _, self._picture, self._layout = pictures[0]
-        schema, spaced = self._boxes.schema, not may_break_lines(question)
-        rule = Schema(schema, "locate", max_kb=64).lark(spaced) if schema else None
-        messages = instructed(question.messages, self._boxes.request(task.target))
-        super().__init__(question, context, messages, rule)
+def locate(question: Question, task: Locate, context: Context) -> Turns[Answer]:
+    """Ask for boxes in the family's own words, and read them from its answer."""
+    plugin, pictures = context.text_processor.plugin, context.media.pictures()
+    if plugin.boxes is None:
+        message = f"{plugin.family} cannot give boxes. `locate` needs one of the Qwen families."
+        raise RequestError("unsupported", message, "locate")
+    if len(pictures) != 1 or len(context.media.items) != 1:
+        message = "`locate` takes exactly one picture. For a document, choose one with `pages`."
+        raise RequestError("invalid_request", message, "locate")
+    [(_, picture, layout)] = pictures
+    schema, one_line = plugin.boxes.schema, not may_break_lines(question)
+    rule = Schema(schema, "locate", max_kb=64).lark(one_line) if schema else None
+    messages = instructed(question.messages, plugin.boxes.request(task.target))
+    generation = Generation(replace(question, messages=messages), context, rule)
+    yield Turn([generation], streamed=True)
 
-    def conclude(self) -> None:
-        found = self._boxes.find(self.answer.text, self._layout.size)
-        boxes = {(item.label or self._target, self._in_pixels(item)): None for item in found}
-        self.answer.fields = {"objects": [{"label": label, "box": [*box]} for label, box in boxes]}
+    answer = generation.answer()
+    distinct = dict.fromkeys(
+        (found.label or task.target, _in_pixels(found, picture))
+        for found in plugin.boxes.find(answer.text, layout.size)
+    )
+    answer.reply.objects = [Found(label=label, box=[*box]) for label, box in distinct]
+    return answer
 
-    def _in_pixels(self, found: Found) -> tuple[int, ...]:
-        axes = zip(
-            (found.box[::2], found.box[1::2]),
-            self._picture.size,
-            self._picture.coverage,
-            strict=True,
-        )
-        (left, right), (top, bottom) = (
-            sorted(round(min(share / covered, 1) * side) for share in shares)
-            for shares, side, covered in axes
-        )
-        return left, top, right, bottom
+
+def _in_pixels(found: boxes.Found, picture: Picture) -> tuple[int, ...]:
+    axes = zip((found.box[::2], found.box[1::2]), picture.size, picture.coverage, strict=True)
+    (left, right), (top, bottom) = (
+        sorted(round(min(share / covered, 1) * side) for share in shares)
+        for shares, side, covered in axes
+    )
+    return left, top, right, bottom

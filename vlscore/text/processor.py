@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from plugins.base import Plugin
-from plugins.prompt import Message, Prompt, PromptBuilder
+from plugins.markup import Message
+from plugins.prompt import Prompt, PromptBuilder
 from processing.errors import RequestError
 from processing.pages import EACH_PAGE
 

@@ -13,9 +13,9 @@ from processing.encoding import url_in
 from processing.errors import RequestError
 from processing.files import kind_of
 
+from ..contract.field_types import plain_name
+from ..contract.json_text import decode_text, parse_json
 from ..contract.settings import Settings
-from .fields import plain_name
-from .json_text import decode_text, parse_json
 
 _FILE_FIELDS = ("image", "images", "file", "files", "video")
 _FORM = re.compile(rb"[A-Za-z_]+(\[\]|%5B%5D)?=[^=]")

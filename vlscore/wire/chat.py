@@ -7,12 +7,15 @@ from pydantic import BeforeValidator, Field
 
 from processing.errors import RequestError, quoted
 
+from ..contract.field_types import Count, Fields, Real, Text, Whole, from_json_text
+from ..contract.fields import GenerationFields, SharedFields
 from ..contract.request import Extract, Question, Request, Tool, Tools, Upload
 from ..contract.settings import Settings
 from .chat_messages import ECHOED, ChatMessage, unsupported
-from .fields import Budgets, Count, Fields, GenerationFields, Real, Text, Whole, from_json_text
+from .fields import declared_fields, internal_request
 
 _MOST_TOOLS = 128
+_UNSUPPORTED = "n modalities verbosity audio web_search_options functions function_call".split()
 
 
 class Function(Fields):
@@ -60,7 +63,7 @@ def _name_of(tool: Any) -> str:
     return ""
 
 
-class ChatRequest(GenerationFields, Budgets):
+class ChatRequest(GenerationFields, SharedFields):
     """OpenAI's Chat Completions, with the scoring request's budgets and deadline."""
 
     synonyms: ClassVar[dict[str, str]] = dict.fromkeys(
@@ -68,7 +71,7 @@ class ChatRequest(GenerationFields, Budgets):
     )
     ignored = (
         *("model", "user", "metadata", "store", "service_tier", "prediction", "safety_identifier"),
-        *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
+        *("prompt_cache_retention", "prompt_cache_options"),
     )
     idle: ClassVar[dict[str, Any]] = {  # vLLM's defaults, which its clients spell out
         "add_generation_prompt": True,
@@ -113,34 +116,31 @@ class ChatRequest(GenerationFields, Budgets):
     function_call: Any = None
 
     def internal(self, settings: Settings) -> Request:
-        for name in (
-            "n",
-            "modalities",
-            "verbosity",
-            "audio",
-            "web_search_options",
-            "functions",
-            "function_call",
-        ):
+        for name in _UNSUPPORTED:
             if getattr(self, name) != ChatRequest.model_fields[name].default:
                 raise unsupported(name, "Use `tools`." if "function" in name else "Leave it out.")
         uploads: list[Upload] = []
         messages = [
             m.internal(f"messages[{n}]", uploads, settings) for n, m in enumerate(self.messages)
         ]
+        has_schema = bool(self.response_format and self.response_format.type == "json_schema")
+        fields = declared_fields(
+            self,
+            thinking=self._thinking(),
+            show_schema=self.show_schema and has_schema,
+            stream=False,  # a chat streams tokens, and never pages
+        )
         question = Question(
             messages,
+            fields,
             self._extract(),
             self._tools(),
             max_tokens=self.max_completion_tokens,
             sampling=self.sampling() | {"logit_bias": self.logit_bias},
-            stop=self.stop,
-            thinking=self._thinking(),
-            stop_on_repetition=self.stop_on_repetition,
             top_logprobs=(self.top_logprobs or 0) if self.wants_logprobs else None,
             skip_special_tokens=self.skip_special_tokens,
         )
-        return self.request(uploads, {"": question}, False, settings)
+        return internal_request(fields, uploads, {"": question}, settings)
 
     @property
     def wants_logprobs(self) -> bool:
@@ -155,13 +155,13 @@ class ChatRequest(GenerationFields, Budgets):
         if self.response_format is None or self.response_format.type == "text":
             return None
         if self.response_format.type == "json_object":
-            return Extract({"type": "object"}, False, "response_format")
+            return Extract({"type": "object"}, "response_format")
         if not (named := self.response_format.json_schema):
             raise RequestError(
                 "invalid_request", "`response_format.json_schema` is missing.", "response_format"
             )
         described = {"description": named.description} if named.description else {}
-        return Extract(described | named.schema_, self.show_schema, "response_format")
+        return Extract(described | named.schema_, "response_format")
 
     def _tools(self) -> Tools | None:
         offered = [tool.function.internal() for tool in self.tools]

@@ -5,14 +5,15 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from plugins.prompt import Message, text_part
+from plugins.markup import Message, text_part
 from processing.errors import RequestError
 from processing.pages import too_many_pictures
 
+from ..contract.field_types import Fields, Text
+from ..contract.json_text import parse_json
 from ..contract.request import Upload, upload_part
 from ..contract.settings import Settings
-from .fields import Fields, File, Text, upload
-from .json_text import parse_json
+from .fields import File, upload
 
 # What clients and gateways such as LiteLLM attach to a message, a part, a call or a tool.
 ECHOED = (

@@ -1,15 +1,16 @@
-"""The scoring dialect's request."""
+"""The scoring dialect's request: the declared fields, with files and named questions."""
 
 import re
-from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema
+from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema
 
 from plugins.markup import Message, text_part
 from processing.errors import Notice, RequestError, quoted
 from processing.pages import too_many_pictures
 
+from ..contract.field_types import Text, from_json_text
+from ..contract.fields import QuestionFields, RequestFields
 from ..contract.request import (
     Classify,
     Convert,
@@ -17,13 +18,13 @@ from ..contract.request import (
     Locate,
     Question,
     Request,
+    Task,
     Upload,
     upload_part,
 )
 from ..contract.settings import Settings
-from ..invoices.presets import SCHEMAS, Preset
-from ..values.printed import known_locale
-from .fields import Budgets, Count, File, GenerationFields, Text, from_json_text, upload
+from ..invoices.presets import SCHEMAS
+from .fields import File, declared_fields, internal_request, upload
 
 _TASKS = ("schema_", "preset", "labels", "locate")
 _DEFAULT_PROMPTS = {
@@ -32,19 +33,7 @@ _DEFAULT_PROMPTS = {
     Locate: "",
     Convert: "",
 }
-
-
-def _labels(value: Any, info: ValidationInfo) -> Any:
-    value = from_json_text(value, info)
-    if isinstance(value, str):
-        value = [label.strip() for label in value.split(",")]
-    if not isinstance(value, list):
-        return value
-    if not all(isinstance(label, str | int | float) for label in value):
-        raise ValueError("should be a list of texts, or an object of labels and descriptions")
-    if len(labels := dict.fromkeys(map(str, value))) < len(value):
-        raise ValueError("has a label twice")
-    return labels
+Files = Annotated[Any, WithJsonSchema({"type": "array", "items": {"type": "string"}})]
 
 
 def _questions(value: Any, info: ValidationInfo) -> Any:
@@ -58,156 +47,17 @@ def _questions(value: Any, info: ValidationInfo) -> Any:
     return {name: {"prompt": q} if isinstance(q, str) else q for name, q in value.items()}
 
 
-def _joined(value: Any) -> Any:
-    is_texts = isinstance(value, list) and all(isinstance(item, str) for item in value)
-    return ", ".join(value) if is_texts else value
-
-
-def _name(value: Any) -> Any:
-    return (value.strip().lower() or None) if isinstance(value, str) else value
-
-
-def _locale(name: str) -> str | None:
-    try:
-        return str(known_locale(name)) if name.strip() else None
-    except ValueError:
-        raise ValueError("should be a language and a country, such as `en-GB` or `de-DE`") from None
-
-
-def _plain_line_ends(text: str) -> str:
-    """A prompt means the same whichever system it was typed on."""
-    text = text.lstrip("\ufeff")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-Typed = Annotated[Text, AfterValidator(_plain_line_ends)]
-_STRINGS = {"type": "string"}
-Labels = Annotated[
-    dict[Text, Text | None],
-    BeforeValidator(_labels),
-    WithJsonSchema(
-        {
-            "anyOf": [
-                {"type": "array", "items": _STRINGS},
-                {"type": "object", "additionalProperties": _STRINGS},
-            ]
-        }
-    ),
-]
-
-
-class Asking(GenerationFields):
-    """One question about the files."""
-
-    synonyms: ClassVar[dict[str, str]] = {"max_tokens": "max_new_tokens"}
-
-    prompt: Typed | None = Field(None, description="`<image>` and `<video>` place the files.")
-    system: Typed | None = None
-    max_new_tokens: Count | None = None
-    schema_: Annotated[Any, BeforeValidator(from_json_text), WithJsonSchema({"type": "object"})] = (
-        Field(None, alias="schema", description="A JSON Schema for `data`.")
-    )
-    preset: Annotated[Preset | None, BeforeValidator(_name)] = Field(
-        None, description="A ready schema, with `checks`."
-    )
-    show_schema: bool = True
-    recheck: bool = Field(True, description="Ask again, plainly, for a schema's doubtful fields.")
-    locale: Annotated[str, Field(max_length=40), AfterValidator(_locale)] | None = Field(
-        None, description="How the document writes dates and numbers, such as `en-GB`."
-    )
-    labels: Labels | None = Field(None, description="A list, or labels with descriptions.")
-    multi_label: bool = False
-    locate: Annotated[Typed, BeforeValidator(_joined)] | None = Field(
-        None, description="What to find."
-    )
-
-    def task(self, settings: Settings) -> Extract | Classify | Locate | Convert | None:
-        if sum(getattr(self, name) is not None for name in _TASKS) > 1:
-            message = (
-                "Give one of `schema`, `preset`, `labels` and `locate`. "
-                "For several, use `questions`."
-            )
-            raise RequestError("invalid_request", message)
-        if self.labels is not None:
-            return Classify(_checked(self.labels, settings), self.multi_label)
-        if self.locate is not None:
-            if not self.locate.strip():
-                raise RequestError(
-                    "invalid_request", "`locate` is empty. Say what to find.", "locate"
-                )
-            return Locate(self.locate)
-        if (schema := SCHEMAS[self.preset] if self.preset else self.schema_) is None:
-            return None
-        if not isinstance(schema, dict):
-            fenced = str(self.schema_).lstrip("\ufeff \t\r\n").startswith("```")
-            cure = " Remove the Markdown fence around it." if fenced else ""
-            message = f"`schema` should be a JSON Schema object.{cure}"
-            raise RequestError("invalid_schema", message, "schema")
-        return Extract(
-            schema,
-            self.show_schema,
-            as_printed=True,
-            locale=self.locale,
-            recheck=self.recheck and self.show_schema,
-            default_prompt=not (self.prompt or "").strip(),
-            checked=bool(self.preset),
-        )
-
-    def question(
-        self, uploads: list[Upload], settings: Settings, each_page: bool = False
-    ) -> Question:
-        task, prompt = self.task(settings), self.prompt
-        if not (prompt or "").strip():
-            if not uploads:
-                message = "There is nothing to answer. Send an `image`, a `prompt` or both."
-                raise RequestError("invalid_request", message, "prompt")
-            prompt = _DEFAULT_PROMPTS[type(task)] if task else "Describe this image."
-        if each_page and prompt and prompt.count("<image>") == 1:  # it places whichever page
-            prompt = prompt.replace("<image>", "<image>" * len(uploads))
-        content, notices = _place(prompt or "", uploads)
-        messages: list[Message] = [{"role": "user", "content": content}]
-        if self.system:
-            messages.insert(0, {"role": "system", "content": [text_part(self.system)]})
-        default_limit = None if isinstance(task, Extract | Convert) else settings.max_new_tokens
-        return Question(
-            messages,
-            task,
-            max_tokens=self.max_new_tokens or default_limit,
-            sampling=self.sampling(),
-            stop=self.stop,
-            thinking=self.thinking,
-            stop_on_repetition=self.stop_on_repetition,
-            notices=notices,
-        )
-
-
-class ScoringRequest(Asking, Budgets):
+class ScoringRequest(RequestFields):
     """Files and a question about them. With no file it is a text request."""
 
     image: File = None
-    images: Annotated[Any, WithJsonSchema({"type": "array", "items": _STRINGS})] = None
+    images: Files = None
     file: File = None
-    files: Annotated[Any, WithJsonSchema({"type": "array", "items": _STRINGS})] = None
+    files: Files = None
     video: File = None
-    questions: Annotated[dict[Text, Asking], BeforeValidator(_questions)] | None = Field(
+    questions: Annotated[dict[Text, QuestionFields], BeforeValidator(_questions)] | None = Field(
         None, description="Named questions on the same files. Top-level fields are their defaults."
     )
-    each_page: bool = Field(False, description="Ask of every page or picture on its own.")
-    convert: Annotated[Literal["markdown", "text"] | None, BeforeValidator(_name)] = Field(
-        None, description="Transcribe each page."
-    )
-    text_layer: bool = Field(False, description="Convert a page from its PDF text, if it is sound.")
-    stream: bool = Field(False, description="Send each page as an event, as it ends.")
-
-    def task(self, settings: Settings) -> Extract | Classify | Locate | Convert | None:
-        task = super().task(settings)
-        if self.convert is None:
-            return task
-        if task or self.questions is not None:
-            message = "`convert` is a task of its own. Ask for any other in another request."
-            raise RequestError("invalid_request", message, "convert")
-        prompt = (self.prompt or "").replace("<image>", "").strip()
-        return Convert(self.convert, self.text_layer, not prompt, self.max_image_tokens is None)
 
     def uploads(self, settings: Settings) -> list[Upload]:
         named: list[tuple[Any, str]] = []
@@ -221,12 +71,47 @@ class ScoringRequest(Asking, Budgets):
         return [upload(value, param, param.startswith("video")) for value, param in named]
 
     def internal(self, uploads: list[Upload], settings: Settings) -> Request:
-        each_page = self._is_paged(uploads)
-        questions = self._questions(uploads, settings, each_page)
-        request = self.request(uploads, questions, self.questions is not None, settings)
-        return replace(request, each_page=each_page, stream=self.stream)
+        """The internal request. Raises if the fields do not go together."""
+        self._check_paging(uploads)
+        fields, named = declared_fields(self), self.questions is not None
+        questions = (
+            self._named(uploads, settings) if named else {"": self.question(uploads, settings)}
+        )
+        return internal_request(fields, uploads, questions, settings, named)
 
-    def _is_paged(self, uploads: list[Upload]) -> bool:
+    def question(self, uploads: list[Upload], settings: Settings, **own: Any) -> Question:
+        """The top-level question or, given its `own` fields, a named one."""
+        fields = declared_fields(self, **own)
+        task, prompt = _task(fields, settings), fields.prompt or ""
+        if self.convert:
+            if task or self.questions is not None:
+                message = "`convert` is a task of its own. Ask for any other in another request."
+                raise RequestError("invalid_request", message, "convert")
+            task = Convert(self.convert)
+        if not prompt.strip():
+            if not uploads:
+                message = "There is nothing to answer. Send an `image`, a `prompt` or both."
+                raise RequestError("invalid_request", message, "prompt")
+            prompt = _DEFAULT_PROMPTS[type(task)] if task else "Describe this image."
+        is_paged = self.each_page or self.convert
+        if is_paged and prompt.count("<image>") == 1:  # it places whichever page
+            prompt = prompt.replace("<image>", "<image>" * len(uploads))
+        content, notices = _place(prompt, uploads)
+        messages: list[Message] = [{"role": "user", "content": content}]
+        if fields.system:
+            messages.insert(0, {"role": "system", "content": [text_part(fields.system)]})
+        default_limit = None if isinstance(task, Extract | Convert) else settings.max_new_tokens
+        max_tokens = fields.max_new_tokens or default_limit
+        return Question(
+            messages,
+            fields,
+            task,
+            max_tokens=max_tokens,
+            sampling=fields.sampling(),
+            notices=notices,
+        )
+
+    def _check_paging(self, uploads: list[Upload]) -> None:
         name = "convert" if self.convert else "each_page" if self.each_page else None
         if self.text_layer and not self.convert:
             raise RequestError("invalid_request", "`text_layer` needs `convert`.", "text_layer")
@@ -236,21 +121,16 @@ class ScoringRequest(Asking, Budgets):
         if name and (not uploads or any(file.is_video for file in uploads)):
             message = f"`{name}` needs documents or pictures, and takes no clip."
             raise RequestError("invalid_request", message, name)
-        return bool(name)
 
-    def _questions(
-        self, uploads: list[Upload], settings: Settings, each_page: bool
-    ) -> dict[str, Question]:
-        if self.questions is None:
-            return {"": self.question(uploads, settings, each_page)}
+    def _named(self, uploads: list[Upload], settings: Settings) -> dict[str, Question]:
         if not self.questions:
             raise RequestError("invalid_request", "`questions` is empty.", "questions")
         questions = {}
-        for name, asking in self.questions.items():
-            own = {field: getattr(asking, field) for field in asking.model_fields_set}
+        for name, given in self.questions.items():
+            own = {field: getattr(given, field) for field in given.model_fields_set}
             if own.keys() & _TASKS:  # a question's own task replaces the default one
                 own = dict.fromkeys(_TASKS) | own
-            questions[name] = self.model_copy(update=own).question(uploads, settings, each_page)
+            questions[name] = self.question(uploads, settings, **own)
         return questions
 
 
@@ -259,7 +139,31 @@ def read_scoring(fields: dict[str, Any], settings: Settings) -> Request:
     return given.internal(given.uploads(settings), settings)
 
 
-def _checked(labels: dict[str, str | None], settings: Settings) -> dict[str, str | None]:
+def _task(fields: RequestFields, settings: Settings) -> Task | None:
+    """The task that a question's fields name. None is a plain question."""
+    if sum(getattr(fields, name) is not None for name in _TASKS) > 1:
+        message = (
+            "Give one of `schema`, `preset`, `labels` and `locate`. For several, use `questions`."
+        )
+        raise RequestError("invalid_request", message)
+    if fields.labels is not None:
+        return Classify(_checked_labels(fields.labels, settings))
+    if fields.locate is not None:
+        if not fields.locate.strip():
+            raise RequestError("invalid_request", "`locate` is empty. Say what to find.", "locate")
+        return Locate(fields.locate)
+    if (schema := SCHEMAS[fields.preset] if fields.preset else fields.schema_) is None:
+        return None
+    if not isinstance(schema, dict):
+        fenced = str(schema).lstrip("\ufeff \t\r\n").startswith("```")
+        cure = " Remove the Markdown fence around it." if fenced else ""
+        raise RequestError(
+            "invalid_schema", f"`schema` should be a JSON Schema object.{cure}", "schema"
+        )
+    return Extract(schema, as_printed=True)
+
+
+def _checked_labels(labels: dict[str, str | None], settings: Settings) -> dict[str, str | None]:
     if len(labels) > settings.max_labels:
         message = f"A question may have {settings.max_labels} `labels`. Send fewer."
         raise RequestError("too_large", message, "labels")

@@ -9,7 +9,7 @@ from processing.markdown import remark
 from processing.pages import MOST_PAGES
 
 from ..contract.reply import PageReply, Reply, ReplyWarning, Timings, Usage
-from ..contract.request import Answer, Outcome, Page
+from ..contract.request import Answer, Outcome, PageOutcome
 
 
 def circumstances(outcome: Outcome, notices: list[Notice]) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def scoring_reply(outcome: Outcome, model: str, named: bool) -> Reply:
     return Reply(answers=answers, model=model, usage=usage, **circumstances(outcome, []))
 
 
-def page_reply(page: Page, model: str, named: bool) -> PageReply:
+def page_reply(page: PageOutcome, model: str, named: bool) -> PageReply:
     place = {"file": page.file, "page": page.page, "page_count": page.page_count}
     outcome = page.outcome
     if isinstance(outcome, Outcome) and not named and isinstance(outcome.answers[""], RequestError):
@@ -104,7 +104,7 @@ def _reply(answer: Answer, outcome: Outcome, model: str) -> Reply:
         result=answer.text,
         **({"reasoning": answer.reasoning} if answer.reasoning else {}),
         finish_reason=answer.finish_reason,
-        **answer.fields,
+        **answer.reply.as_json(),
         model=model,
         usage=Usage(**{name: getattr(answer, name) for name in Usage.model_fields}),
         **circumstances(outcome, answer.notices),
