@@ -11,8 +11,8 @@ from typing import Any
 import regex
 from rapidfuzz import fuzz, process
 
-from processing import page as model
 from processing.errors import Notice, RequestError
+from processing.page import Page
 from processing.pdf.page_reading import TOO_MANY_LETTERS
 
 from ..contract.pointers import Path, leaves, pointer
@@ -31,7 +31,6 @@ _DEDUCTION = regex.compile(r"discount|rebate|allowance|rabatt|skonto|remise|desc
 _COUNT, _LETTERS = regex.compile(r"\d\d?(\.0)?"), regex.compile(r"\p{L}+")
 
 Source = dict[str, Any]
-Page = PageNumber
 
 
 def sources_of(
@@ -50,7 +49,7 @@ class SourceFinder:
 
     def __init__(
         self,
-        pages: Mapping[PageNumber, model.Page],
+        pages: Mapping[PageNumber, Page],
         conventions: Conventions = UNKNOWN,
         deadline: float = math.inf,
         either_sign: bool = False,
@@ -233,9 +232,3 @@ def _spelt(figure: Any) -> str:
 def _source(place: Place) -> Source:
     box = [max(0, round(edge)) for edge in place.match.box]
     return place.page._asdict() | {"box": box, "text": place.match.text, "from": place.match.origin}
-
-
-def find_sources(
-    data: Any, pages: Mapping[PageNumber, Any], locale: str | None
-) -> dict[str, Source]:
-    return SourceFinder(pages, Conventions(locale)).find(data)

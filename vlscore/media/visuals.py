@@ -2,7 +2,7 @@
 
 import hashlib
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from plugins.base import Layout, Plugin
 from plugins.markup import Message
@@ -88,7 +88,7 @@ class Media:
                 notices = [Notice("image_budget_exceeded", message)]
             visuals.append(Visual(layout, hashlib.sha256(digest + repr(layout).encode()).digest()))
         notices = [*self.notices, *notices]
-        return Fitted(self.items, visuals, notices, self._uploads, self._reader, self._pages, {})
+        return Fitted(self.items, visuals, notices, self._uploads, self._reader, self._pages)
 
 
 class Fitted(NamedTuple):
@@ -100,7 +100,6 @@ class Fitted(NamedTuple):
     uploads: list[Upload]
     reader: FileReader
     pages: PageReader
-    texts: dict[Picture, Any]
 
     @property
     def tokens(self) -> int:

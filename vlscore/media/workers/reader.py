@@ -7,12 +7,11 @@ from typing import Any
 from PIL import Image
 from pydantic import TypeAdapter
 
-from processing.errors import Code, Notice, RequestError
+from processing.errors import Code, Notice
 from processing.footage import Footage
 from processing.markdown import write
 from processing.page import Page
 from processing.pages import Pages
-from processing.pdf.page_reading import TOO_MANY_LETTERS
 from processing.pdf.rendering import is_pdf
 from processing.picture import Picture, Size
 from processing.video import Clip, FrameRule, sample_frames
@@ -82,11 +81,6 @@ class FileReader:
     def stored_text(self, upload: Upload, pages: list[int], limit: int, reserved: int) -> str:
         [(found, _)] = self._run("text", upload, reserved, numbers=pages, limit=limit)
         return str(found["text"])
-
-    def letters(self, upload: Upload, number: int) -> Page:
-        if (page := self.page(upload, number)).flaw == TOO_MANY_LETTERS:
-            raise RequestError("too_large", "It has too many letters.", upload.param)
-        return page
 
     def text_layer(self, upload: Upload, page: int) -> str | None:
         """A PDF's page as Markdown, if its own text is sound."""
