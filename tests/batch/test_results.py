@@ -247,7 +247,7 @@ def test_a_row_of_25cdc8b_does_not_outlive_its_file(stored, change):
 
 def test_the_request_id_of_the_first_release_never_changes():
     put("request.json", b'{"Prompt": "Go", "labels": ["a", "b"], "max_tokens": "9"}')
-    request = read_request(Path("request.json"), Settings(), preset=None)
+    request = read_request(Path("request.json"), Settings(), preset=None, prompt_cache_key="k")
     assert request_id(request, ["weights", shaping(Settings())]) == "661bfa3c2a73ad57"
     assert (
         request_id(request, ["weights", shaping(Settings(skip_blank=True))]) != "661bfa3c2a73ad57"

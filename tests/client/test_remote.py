@@ -136,6 +136,14 @@ def test_each_failure_is_tried_a_bounded_number_of_times(
     assert pauses == pytest.approx([0.5, 1, 2, 4, 8, 16, 30, 30][: tries - 1], abs=0.25)
 
 
+def test_a_runs_requests_share_a_cache_key_that_no_other_run_has(door):
+    request = ScoringRequest.read({"prompt": "Go on " * 20, "max_tokens": 1}, Settings())
+    for _ in "first", "second":
+        with Remote(Settings(), door.url) as client:
+            cold, (*_, warm) = client.answer(request, []), client.stream(request, [])
+        assert cold.usage.cached_tokens < 20 < warm.usage.cached_tokens
+
+
 def test_retry_after_is_kept_to_within_a_bound(door, pauses):
     door.script += [(429, {"Retry-After": 7}, ""), (503, {"Retry-After": 9999}, ""), HANG_UP]
     assert ask(door).finish_reason == "length"

@@ -99,7 +99,12 @@ def test_doubtful_cells_are_marked_with_the_reason_and_the_page(export):
         images=[{"page": 1}, {"page": 2}],
     )
     failed = stamped("b.pdf", {"error": {"code": "invalid_image", "message": "Damaged."}})
-    rows = [doubted, failed, row("c.png", None), row("d.png", INVOICE, sources={})]
+    rows = [
+        doubted,
+        failed,
+        row("c.png", None),
+        row("d.png", INVOICE | {"invoice_number": "43"}, sources={}),
+    ]
     path = export(rows, "out.xlsx", "--review-below", "0.7")
     assert [tuple(entry.values()) for entry in sheets(path)["Review"]] == [
         ("a.pdf", 2, "line_items.2.quantity", 2, "as printed", "", mock.ANY),

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import threading
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from vlscore.client.local import Local
 from vlscore.client.viewer import Viewer
@@ -25,24 +24,19 @@ from vlscore.playground.run import Run
 from vlscore.playground.snippets import as_curl, as_python
 from vlscore.wire.scoring import ScoringRequest
 
+from ..support.browser import chromium
 from ..support.commands import WITHOUT_TORCH, document
 from ..support.front_door import KEY, front_door, refusal
 from ..support.pictures import b64, clip, mosaic
 from ..support.server import Server, wait_for
 
-QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic"
-NO_NAMES = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 PICTURE = b64decode(b64(mosaic(1)))
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
-    with sync_playwright() as playwright:
-        arguments = [*QUIET.split(), NO_NAMES, "--disable-gpu"]
-        yield playwright.chromium.launch(executable_path=chromium, args=arguments)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """The interface between a command and a model, wherever the model runs."""
 
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from contextlib import AbstractContextManager
@@ -27,6 +28,12 @@ class Client(AbstractContextManager["Client"], ABC):
     def __init__(self, settings: Settings, width: int) -> None:
         """`width` is how many requests it should be sent at once."""
         self.settings, self.width = settings, width
+        self._cache_key = secrets.token_hex(16)
+
+    def keyed(self, request: ScoringRequest) -> ScoringRequest:
+        """The request with a random key, by which this client's requests alone share the cache."""
+        key = request.prompt_cache_key or self._cache_key
+        return request.model_copy(update={"prompt_cache_key": key})
 
     @abstractmethod
     def origin(self) -> list[Any]:

@@ -64,7 +64,8 @@ class Local(Client):
         self, request: ScoringRequest, uploads: list[Upload]
     ) -> Generator[Delta | Reply, None, None]:
         service = self._service
-        internal = replace(request.internal(uploads, self.settings), deadline_ms=math.inf)
+        internal = self.keyed(request).internal(uploads, self.settings)
+        internal = replace(internal, deadline_ms=math.inf)
         while True:
             try:
                 with service.admission.enter() as ticket:

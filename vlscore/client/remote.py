@@ -83,7 +83,7 @@ class Remote(Client):
     def answer(
         self, request: ScoringRequest, uploads: list[Upload], stop: Event | None = None
     ) -> Reply:
-        body = request.model_dump(by_alias=True, exclude_unset=True, exclude={"stream"})
+        body = self.keyed(request).model_dump(by_alias=True, exclude_unset=True, exclude={"stream"})
         params = {}
         for field, is_video in ("file", False), ("video", True):
             own = [upload for upload in uploads if upload.is_video == is_video]
@@ -97,7 +97,7 @@ class Remote(Client):
     def stream(
         self, request: ScoringRequest, uploads: list[Upload]
     ) -> Generator[Delta | Reply, None, None]:
-        if (body := as_chat(request, uploads, self.settings)) is None:
+        if (body := as_chat(self.keyed(request), uploads, self.settings)) is None:
             yield self.answer(request, uploads)
             return
         with _naming(file_params(body, uploads)):

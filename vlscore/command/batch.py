@@ -18,6 +18,7 @@ from ..client.base import Client
 from ..evaluation.columns import schema_for
 from ..evaluation.file_names import match_files
 from ..evaluation.truth import Truth
+from ..review.corrections import corrections_path
 from ..wire.scoring import ScoringRequest
 from .progress import progress
 
@@ -28,7 +29,7 @@ def run(
     folder: Path, request_file: Path | None, out: Path, flags: dict[str, Any], client: Client
 ) -> None:
     request = read_request(request_file, client.settings, **flags)
-    found = survey(files_in(folder, request_file, out, outdated_path(out)), client.settings)
+    found = survey(files_in(folder, request_file, *_beside(out)), client.settings)
     counts = _answer(request, client, folder, found, found, out)
     others = [f"{counts[name]} with {name}" for name in TROUBLES if counts[name]]
     print(
@@ -48,7 +49,7 @@ def run_for_truth(
     """The results for the files that the truth names, and the locale that they were asked with."""
     schema = None if request_file or flags.get("preset") else schema_for(truth)
     request = read_request(request_file, client.settings, schema=schema, **flags)
-    paths = files_in(folder, request_file, out, out and outdated_path(out))
+    paths = files_in(folder, request_file, *(_beside(out) if out else ()))
     found = survey(paths, client.settings)
     if not (named := match_files(truth, found).values()):
         first = quoted(next(iter(truth)))
@@ -57,6 +58,11 @@ def run_for_truth(
         out = out or Path(scratch, "results.jsonl")
         _answer(request, client, folder, found, named, out)
         return [row for row in read_results(out) if not row.gone], request.locale
+
+
+def _beside(out: Path) -> list[Path]:
+    """A results file and those that go with it, which may all lie in the folder."""
+    return [out, outdated_path(out), corrections_path(out)]
 
 
 def files_in(folder: Path, *own: Path | None) -> dict[str, Path]:

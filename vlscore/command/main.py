@@ -15,6 +15,7 @@ from ..contract.fields import RequestFields
 from ..contract.settings import load_settings
 from .export import export
 from .flags import request_flags
+from .review import review
 
 if TYPE_CHECKING:
     from ..client.base import Client
@@ -197,9 +198,14 @@ def evaluate(
         list[Path], Argument(exists=True, help="Results files, or one folder to run first.")
     ],
     truth: Annotated[
-        Path,
-        Option(exists=True, dir_okay=False, help="CSV or XLSX: a `file` column, and the fields."),
-    ],
+        Path | None,
+        Option(
+            exists=True,
+            dir_okay=False,
+            help="CSV or XLSX: a `file` column, and the fields.",
+            show_default="what `vlscore review` approved",
+        ),
+    ] = None,
     request: RequestFile = None,
     out: Annotated[
         Path | None, Option(dir_okay=False, help="Keep a folder's results here, and resume them.")
@@ -212,6 +218,7 @@ def evaluate(
     parallel: Parallel = None,
 ) -> None:
     """Score results against known values, and show what each confidence threshold catches."""
+    from ..evaluation.approved import approved_truth
     from ..evaluation.scores import evaluate
     from ..evaluation.truth import read_truth
     from .evaluate import read_runs, show
@@ -219,7 +226,9 @@ def evaluate(
     inputs = [path.resolve() for path in (*sources, truth, request, out) if path]
     if report and report.resolve() in inputs:
         raise typer.BadParameter("--report would overwrite another of the command's files")
-    known = read_truth(truth)
+    if not truth and any(map(Path.is_dir, sources)):
+        raise typer.BadParameter("A folder needs --truth.")
+    known = read_truth(truth) if truth else approved_truth(sources)
     of_the_request = [value for name, value in fields.items() if name != "locale"]
     for_a_folder = out, model, adapter, endpoint, parallel, *of_the_request
     if len(sources) == 1 and sources[0].is_dir():
@@ -238,6 +247,7 @@ def evaluate(
     show(evaluate(runs, known, locale), report, as_json)
 
 
+app.command()(review)
 app.command()(export)
 
 

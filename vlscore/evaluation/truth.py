@@ -30,8 +30,11 @@ Truth = dict[str, list[Fact]]  # by file
 _NO_VALUE = regex.compile(r"#(?:N/A|[A-Z/0]+[!?])|NaN|")  # a formula's error, or nothing
 _TEXT_MARK = regex.compile(r"^'(?=\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r])\s*")  # '=1+1 is text
 _DECIMAL = regex.compile(r"-?(?:0|[1-9]\d*)\.\d+")
-_RENAMED_BY_EXPORT = regex.compile(r"^data\.(?=(?:file|page|item|min_confidence|review)$)")
-_EXPORTS_COLUMNS = {"minconfidence", "review"}  # they describe a row, and are no fields
+_RENAMED_BY_EXPORT = regex.compile(
+    r"^data\.(?=(?:file|(?:last_)?page|item|min_confidence|duplicate_of|review(?:ed)?|corrected)$)"
+)
+_EXPORTS_COLUMNS = {"minconfidence", "review"}  # every export has these
+_NO_FIELDS = {*_EXPORTS_COLUMNS, "page", "lastpage", "duplicateof", "reviewed", "corrected"}
 
 
 def name_key(name: str) -> str:
@@ -143,7 +146,7 @@ def _facts(table: _Table, is_exported: bool, list_name: str = "") -> Iterator[_F
         page = int(page_text) if page_text.isdecimal() else None
         item = _item(cells.pop("item", ""), number, list_name) if list_name else ()
         for name, cell in cells.items():
-            if not (is_exported and name_key(name) in {*_EXPORTS_COLUMNS, "page"}):
+            if not (is_exported and name_key(name) in _NO_FIELDS):
                 field = _RENAMED_BY_EXPORT.sub("", name) if is_exported else name
                 column = f"{list_name}.{field}" if list_name else field
                 text = cell if isinstance(cell, Stored) else _TEXT_MARK.sub("", cell)

@@ -4,13 +4,16 @@ import csv
 import io
 import re
 from datetime import date
+from decimal import Decimal
 from itertools import count
 from typing import Any
 
+from babel.numbers import get_decimal_symbol
 from xlsxwriter import Workbook
 
 from processing.errors import StartupError
 
+from ..values.conventions import known_locale
 from ..values.dates import iso_date
 from .sheets import Sheet
 
@@ -21,16 +24,32 @@ _FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r]")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff\ufffe\uffff]")
 _CUT = " [cut short: export to .csv for the whole text]"
 _WIDTHS = 10, 60  # of a column, in letters
-_DOUBTFUL = {"bg_color": "#FFEB9C"}
+_MARKS = {"doubtful": {"bg_color": "#FFEB9C"}, "corrected": {"bg_color": "#C6EFCE"}, None: {}}
+_LINK = {"font_color": "#0563C1", "underline": 1}
+_MOST_LINKS, _LONGEST_LINK = 65_530, 2000  # of a sheet
 _HEADER = {"bold": True, "bottom": 1}
 
 
-def as_csv(sheet: Sheet) -> bytes:
+class _WithComma(Decimal):
+    """A number that `csv` writes with a decimal comma, and with no quotation marks."""
+
+    def __str__(self) -> str:
+        return f"{self:f}".replace(".", ",")
+
+
+def as_csv(sheet: Sheet, locale: str | None = None) -> bytes:
     """One sheet as CSV. Text is always quoted, so that no split at semicolons finds a formula."""
+    known = known_locale(locale or "en")
+    has_comma = get_decimal_symbol(known) == ","
+    separator = ";" if has_comma or known.territory in ("CH", "LI") else ","
+
+    def written(value: Any) -> Any:
+        return _WithComma(repr(value)) if has_comma and isinstance(value, float) else _inert(value)
+
     file = io.StringIO()
-    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+    writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(map(_inert, sheet.header))
-    writer.writerows([_inert(cell.value) for cell in row] for row in sheet.rows)
+    writer.writerows([written(cell.value) for cell in row] for row in sheet.rows)
     return _UNSTORABLE.sub("\ufffd", file.getvalue()).encode("utf-8-sig")  # Excel needs the mark
 
 
@@ -68,12 +87,14 @@ def _fill(book: Workbook, page: Any, sheet: Sheet) -> None:
         patterns = {date: "yyyy-mm-dd", str: "@", bool: "General"}
         styles = {}
         for number, (row, value) in enumerate(zip(sheet.rows, values, strict=True), 1):
-            key = type(value), row[column].is_doubtful
-            if key not in styles:
+            _, mark, link = row[column]
+            is_linked = bool(link and number <= _MOST_LINKS and len(link) <= _LONGEST_LINK)
+            if (key := (type(value), mark, is_linked)) not in styles:
                 pattern = patterns.get(key[0], "0.00#############" if has_decimals else "0")
-                styles[key] = book.add_format(
-                    {"num_format": pattern} | (_DOUBTFUL if key[1] else {})
-                )
+                looks = _MARKS[mark] | (_LINK if is_linked else {})
+                styles[key] = book.add_format({"num_format": pattern} | looks)
+            if is_linked:
+                page.write_url(number, column, f"external:{link}", styles[key], "")
             _write(page, number, column, value, styles[key])
         longest = max(len(str(value)) for value in (title, *values))
         page.set_column(column, column, min(max(longest + 3, _WIDTHS[0]), _WIDTHS[1]))
