@@ -16,8 +16,6 @@ from .base import Ids, Layout, Plugin
 from .markup import Message, text_part
 from .vocabulary import Vocabulary
 
-__all__ = ["Message", "Prompt", "PromptBuilder", "text_part"]
-
 
 @dataclass(frozen=True)
 class Prompt:

@@ -10,7 +10,6 @@ import pytest
 
 from processing.picture import Size
 from vlscore.engine import machine
-from vlscore.engine.cache_scope import CacheScope
 from vlscore.engine.cost_model import Rate, Stopwatch
 from vlscore.engine.jobs import Finished, Generate, Started
 from vlscore.engine.loading.recipes import BY_CPU, RECIPES
@@ -177,8 +176,7 @@ def test_a_job_is_extended_from_its_prefix_even_with_the_caches_off(scorers, fam
 
 def test_questions_on_one_page_are_charged_once_for_the_pages_that_they_share(tiny):
     with Scorer(tiny()[0]) as scorer:
-        with mock.patch.object(CacheScope, "of", return_value=CacheScope.of("key")):
-            scorer(**PAGE, questions={str(n): f"Question {n}?" for n in range(9)})
+        scorer(**PAGE, prompt_cache_key="a", questions={str(n): f"Question {n}?" for n in range(9)})
         pool, budget = scorer.engine.model.decoder.pool, scorer.engine.caches.budget
         wait_for(lambda: pool.in_use == 16 + 9)
         features = 1024 * scorer.engine.costs.feature_bytes
