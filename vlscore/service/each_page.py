@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from processing.errors import RequestError
+from processing.markdown import write
 from processing.pages import MOST_PAGES, Pages
 
 from ..contract.reply import Reply
@@ -21,7 +22,6 @@ from ..engine.cache_scope import CacheScope
 from ..engine.faults import log_fault
 from ..media.page_reader import PageReader
 from ..media.workers.reader import FileReader
-from ..tasks.convert import in_form
 from .admission import Ticket
 from .call import Call, ClientGone
 from .launch import Launch
@@ -81,22 +81,21 @@ class PagedCall:
         self._runtime, self._ticket, self._gone = runtime, ticket, gone
         allowance = ticket.allowance(request, gone)
         self._deadline = allowance.deadline
-        self._reader = FileReader(runtime.workers, runtime.settings, allowance)
-        self._places = _places(request, self._reader)
+        reader = FileReader(runtime.workers, runtime.settings, allowance)
+        self._places = _places(request, reader)
         self._convert = convert = request.convert
         if convert and request.fields.max_image_tokens is None:
             budget = runtime.text_processor.plugin.transcription.budget
             request = replace(request, max_image_tokens=max(budget, request.min_image_tokens or 0))
         uploads = [u._replace(digest=hashlib.sha256(u.data).digest()) for u in request.uploads]
         self._request = replace(request, uploads=uploads, each_page=False)
-        self._pages = PageReader(self._request, self._reader, runtime.ocr)
+        self._pages = PageReader(self._request, reader, runtime.ocr)
         self._scope = CacheScope.of(request.fields.prompt_cache_key, has_many_jobs=True)
 
         self._pace = Pace(request, runtime.engine, self._deadline)
         self._waiting = deque(self._places[:MOST_PAGES])
         self._window: deque[_Begun] = deque()
         self._finished: list[PageOutcome] = []
-        self._for_the_model: _Place | None = None  # its text layer has been found wanting
         self._threads = ThreadPoolExecutor(_MOST_AHEAD, "vlscore-page")
         self._ended = False
         self._begin_next()
@@ -231,13 +230,15 @@ class PagedCall:
         return self._ended or self._gone()
 
     def _from_text_layer(self, place: _Place) -> Outcome | None:
-        if not (self._convert and self._request.fields.text_layer) or place == self._for_the_model:
+        """The page converted from its own text, if that was asked for and the text is sound."""
+        if not (self._convert and self._request.fields.text_layer):
             return None
-        markdown = self._reader.text_layer(self._request.uploads[place.file], place.page)
-        if markdown is None:
-            self._for_the_model = place
+        page = self._pages.text_layer(place.file, place.page)
+        if not (page and page.is_sound):
             return None
-        answer = Answer(in_form(markdown, self._convert.form), reply=Reply(origin="text_layer"))
+        answer = Answer(write(page.blocks, self._convert.form), reply=Reply(origin="text_layer"))
+        if page.margins:
+            answer.reply.margins = [*page.margins]
         return self._without_the_model({"": answer})
 
     def _without_the_model(self, answers: dict[str, Answer | RequestError]) -> Outcome:
