@@ -125,7 +125,7 @@ def test_the_limits_on_pages(score):
         assert places(score(file=blank, pages="40", **EACH)) == [(0, 40)]
     with (
         mock.patch("vlscore.service.each_page.MOST_PAGES", 3),
-        mock.patch("vlscore.contract.reply.MOST_PAGES", 3),
+        mock.patch("vlscore.wire.scoring_reply.MOST_PAGES", 3),
     ):
         reply = score(files=[document(2), document(3)], **EACH)
     assert (reply["next_pages"], reply["finish_reason"]) == ("file1:2-3", "length")
