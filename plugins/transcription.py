@@ -1,28 +1,32 @@
-"""How a family is asked for a page's text, and how what it writes becomes plain Markdown."""
+"""How a family is asked for a page's text, and how what it writes becomes blocks."""
 
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from processing.markdown import PICTURE
+from processing.page import Block
 
-from .latex_tables import with_markdown_tables
+from .parsers.markdown import parse_markdown
 
 _WRAPPER = re.compile(r"\A```(?:markdown|md)[ \t]*\n(.*?)(?:\n?```)?\Z", re.S)
-_CODE = re.compile(r"(^```.*?(?:^```$|\Z)|(?<![`\\])`[^`\n]+`(?!`))", re.S | re.M)
-# Any other tag is the document's own text, which a viewer must not act on.
-_FOREIGN_TAG = re.compile(
-    r"""(?<!\\)((?:\\\\)*)<(?=[a-z/!?])(?!
-        !--\ image\ --> | /?(?:table|thead|tbody|tr|br|su[bp]|[biu])\ ?/?>
-        | /?t[dh](?:\ (?:col|row)span="?\d+"?)*> )""",
-    re.I | re.VERBOSE,
-)
 _POSITION = re.compile(r"(?<=<!-- )(\w+) \([\d,\s]*\)(?= -->)")
+# The comment on a table or a picture, or one that the answer's end has cut short.
+_LABEL = re.compile(r"<!-- (?:([A-Z][a-z]+) -->|[A-Z][a-z]*(?: \([\d,\s]*\)?)?(?: -{0,2})?\Z)")
 
 
 class Transcript(NamedTuple):
+    """A page as Markdown, which may hold HTML, LaTeX tables and formulas."""
+
     markdown: str
     margins: tuple[str, ...] = ()  # running heads and feet, which would break up the text
+
+
+class ParsedPage(NamedTuple):
+    """A page as blocks. A parser gives any box in shares of the picture's width and height."""
+
+    blocks: list[Block]
+    margins: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,16 +44,13 @@ class Transcription:
         return written
 
     def read(self, written: str) -> Transcript:
-        """From `without_positions` of an answer, which may have been cut short anywhere."""
-        parts = _CODE.split(_WRAPPER.sub(r"\1", written.strip()))
-        parts[::2] = [_FOREIGN_TAG.sub(r"\1\\<", self.tidy(part)) for part in parts[::2]]
-        text = "".join(parts).strip()
-        is_open = len(re.findall("^```", text, re.M)) % 2  # the next page would be code too
-        return Transcript(f"{text}\n```" if is_open else text)
+        """The Markdown in `without_positions` of an answer. Only `parse` calls this."""
+        return Transcript(_WRAPPER.sub(r"\1", written.strip()))
 
-    def tidy(self, prose: str) -> str:
-        """Of all that is not code."""
-        return re.sub(r"\n{3,}", "\n\n", with_markdown_tables(prose))
+    def parse(self, written: str) -> ParsedPage:
+        """The blocks of an answer, which may have been cut short anywhere."""
+        markdown, margins = self.read(self.without_positions(written))
+        return ParsedPage(parse_markdown(markdown), margins)
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,6 @@ class QwenMarkdown(Transcription):
     def without_positions(self, written: str) -> str:
         return _POSITION.sub(r"\1", written)
 
-    def tidy(self, prose: str) -> str:
-        prose = re.sub(r"<!-- (?!Image )\w+ -->\n?", "", prose)
-        return super().tidy(prose.replace("<!-- Image -->", PICTURE))
+    def read(self, written: str) -> Transcript:
+        markdown = super().read(written).markdown
+        return Transcript(_LABEL.sub(lambda label: PICTURE * (label[1] == "Image"), markdown))

@@ -168,15 +168,17 @@ def _inline(text: str, marks: Sequence[Mark]) -> str:
     runs = list(_runs(text, marks))
     # Only a viewer that knows formulas shows them as written, so "$" stands in for each.
     prose = [("$", "") if style == "formula" else (part, style) for part, style in runs]
-    is_shown = _shown("".join(map(_unescaped, prose))) == "".join(part for part, _ in prose)
-    if is_shown and "```" not in text:  # which could open a fence
-        written = "".join(map(_unescaped, runs))
-        if prose == runs or _is_inert(written):
+    text_shown = "".join(part for part, _ in prose)
+    for spell in _delimited, _escaped:
+        written = "".join(map(spell, runs))
+        is_shown = _shown("".join(map(spell, prose))) == text_shown
+        could_open_a_fence = "```" in written
+        if is_shown and not could_open_a_fence and (prose == runs or _is_inert(written)):
             return written
-    return "".join(map(_escaped, runs))
+    return "".join(map(_isolated, runs))
 
 
-def _unescaped(run: _Run) -> str:
+def _delimited(run: _Run) -> str:
     text, style = run
     if style == "code":
         ticks, pad = _backticks(text, least=1), " " * ("`" in text)
@@ -187,11 +189,18 @@ def _unescaped(run: _Run) -> str:
 
 
 def _escaped(run: _Run) -> str:
+    text, style = run
+    return _delimited(run if style in ("code", "formula") else (_escape(text), style))
+
+
+def _isolated(run: _Run) -> str:
     """A run whose neighbours cannot change it: a tag, unlike `**`, opens beside any character."""
     text, style = run
-    if style == "formula":
-        return _defused(text)
-    return _tagged(_INLINE_MARK.sub(r"\\\g<0>", text), style)
+    return _defused(text) if style == "formula" else _tagged(_escape(text), style)
+
+
+def _escape(text: str) -> str:
+    return _INLINE_MARK.sub(r"\\\g<0>", text)
 
 
 def _tagged(text: str, style: str) -> str:
