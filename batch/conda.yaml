@@ -53,6 +53,7 @@ dependencies:
       - rapidocr==3.10.0
       - regex==2026.12.23
       - rich==15.0.0
+      - selectolax==1.0.2
       - tenacity==9.2.1
       - transformers==5.27.1
       - typer==0.29.5

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field
 
 from processing.errors import Code, Notice, RequestError
+from processing.page import Kind
 
 
 class Part(BaseModel):
@@ -68,6 +69,15 @@ class Source(Part):
     box: list[int] = Field(description="Left, top, right and bottom, in the page as sent.")
     text: str = Field(description="The value as it is printed.")
     origin: Literal["text_layer", "ocr"] | None = Field(None, alias="from")
+
+
+class PageBlock(Part):
+    """A heading, a paragraph, one item of a list, a table, a formula, code or a picture."""
+
+    kind: Kind
+    text: str = Field(description="As in `result`, but a heading's has no `#`.")
+    level: int | None = Field(None, description="From 1: a heading's, or a list item's depth.")
+    box: list[int] | None = Field(None, description="Its edges, in the page as sent.")
 
 
 class Check(Part):
@@ -136,6 +146,7 @@ class Reply(Part):
     )
     objects: list[Found] | None = None
     origin: Literal["model", "text_layer"] | None = Field(None, alias="from")
+    blocks: list[PageBlock] = Field([], description="A converted page's, in reading order.")
     margins: list[str] = Field([], description="A page's running heads and feet, not in `result`.")
     answers: dict[str, "Reply"] = Field({}, description="With `questions`, in place of `result`.")
     pages: list["PageReply"] = Field([], description="In order, with no gap.")

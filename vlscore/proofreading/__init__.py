@@ -1,0 +1,1 @@
+"""Proofreading: a model's transcription of a page, checked against the page's own words."""
