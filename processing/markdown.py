@@ -1,11 +1,9 @@
 """The writer: blocks as Markdown in which a document's text stays text, or as plain text."""
 
-import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from markdown_it import MarkdownIt
-from markdown_it.tree import SyntaxTreeNode
 
 from .page import STRIKE, Block, Mark, Table
 
@@ -31,8 +29,6 @@ _TAGS = {
     "subscript": "sub",
 }
 _OWN_TAGS = {f"<{slash}{tag}>" for tag in _TAGS.values() for slash in ("", "/")}
-_CELL_END, _LINE_END = re.compile(r"</t[dh]>\s*", re.I), re.compile(r"<br\s*/?>|</tr>", re.I)
-_TAG = re.compile(r"<!--.*?-->|<[^<>]*>", re.S)
 
 _Run = tuple[str, str]  # text, and its style or ""
 
@@ -77,10 +73,10 @@ def _as_text(block: Block) -> str:
 
 def _as_markdown(block: Block) -> str:
     if block.table:
-        return table(_rows(block.table, "markdown"))
+        return _table(_rows(block.table, "markdown"))
     match block.kind:
         case "heading":
-            return heading(block.text, block.level or 1, block.marks)
+            return _heading(block.text, block.level or 1, block.marks)
         case "code":
             fence = _backticks(block.text, least=3)
             language = re.sub(r"[^\w+#-]", "", block.language)
@@ -89,11 +85,11 @@ def _as_markdown(block: Block) -> str:
             formula = f"$${' '.join(block.text.split())}$$"
             return formula if _is_inert(formula) else _defused(formula)
         case "picture":
-            return f"{PICTURE}\n\n{paragraph(block.text, block.marks)}".strip()
-    return paragraph(block.text, block.marks)
+            return f"{PICTURE}\n\n{_paragraph(block.text, block.marks)}".strip()
+    return _paragraph(block.text, block.marks)
 
 
-def paragraph(text: str, marks: Sequence[Mark] = ()) -> str:
+def _paragraph(text: str, marks: Sequence[Mark]) -> str:
     """Lines that cannot open a heading, a list or any other block."""
     lines = filter(None, (" ".join(line.split()) for line in _inline(text, marks).split("\n")))
     written = "\n".join(_BLOCK_MARK.sub(r"\g<0>\\", line) for line in lines)
@@ -101,16 +97,12 @@ def paragraph(text: str, marks: Sequence[Mark] = ()) -> str:
     return f"\\{written}" if defines_a_link else written
 
 
-def heading(text: str, level: int, marks: Sequence[Mark] = ()) -> str:
-    title = re.sub(r"(?<!\S)(?=#+$)", r"\\", inline(text, marks))
+def _heading(text: str, level: int, marks: Sequence[Mark]) -> str:
+    title = re.sub(r"(?<!\S)(?=#+$)", r"\\", " ".join(_inline(text, marks).split()))
     return title and f"{'#' * min(level, 6)} {title}"
 
 
-def inline(text: str, marks: Sequence[Mark] = ()) -> str:
-    return " ".join(_inline(text, marks).split())
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
+def _table(rows: Sequence[Sequence[str]]) -> str:
     """From cells that are Markdown already. The first row is the head."""
     if not any(map(any, rows)):
         return ""
@@ -125,10 +117,10 @@ def _padded(row: list[str], width: int) -> list[str]:
     return row + [""] * (width - len(row))
 
 
-def _rows(cells: Table, form: str) -> list[list[str]]:
+def _rows(table: Table, form: str) -> list[list[str]]:
     """Markdown has no spans. A head is repeated over its span, and other text stands once."""
     rows: list[list[str]] = []
-    for cell in cells.cells:
+    for cell in table.cells:
         if form == "markdown":
             lines = _inline(cell.text, cell.marks).split("\n")
             text = "<br>".join(" ".join(line.split()) for line in lines if line.strip())
@@ -234,32 +226,3 @@ def _is_inert(markdown: str) -> bool:
         or (token.type == "html_inline" and token.content not in _OWN_TAGS)
         for token in _VIEWER.parseInline(markdown)[0].children or []
     )
-
-
-def code(text: str, language: str = "") -> str:
-    return _as_markdown(Block("code", text, language=language))
-
-
-def plain_text(markdown: str) -> str:
-    """With a blank line between blocks, and a tab between cells."""
-    return "\n\n".join(_blocks(SyntaxTreeNode(_VIEWER.parse(markdown))))
-
-
-def _blocks(parent: SyntaxTreeNode) -> Iterator[str]:
-    return filter(None, (_text(node).strip("\n") for node in parent.children))
-
-
-def _text(node: SyntaxTreeNode) -> str:
-    match node.type:
-        case "softbreak" | "hardbreak":
-            return "\n"
-        case "html_block" | "html_inline":
-            spaced = _LINE_END.sub("\n", _CELL_END.sub("\t", node.content))
-            return html.unescape(_TAG.sub("", spaced))
-        case "tr":
-            return "\t".join(" ".join(_text(cell).split()) for cell in node.children)
-        case "list_item":
-            return f"{node.info}{node.markup} " + "\n".join(_blocks(node))
-        case "table" | "thead" | "tbody" | "bullet_list" | "ordered_list" | "blockquote":
-            return "\n".join(_blocks(node))
-    return "".join(map(_text, node.children)) if node.children or not node.token else node.content

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from plugins.transcription import ParsedPage
 from processing.errors import Notice, RequestError
-from processing.markdown import plain_text, remark, write, write_block
+from processing.markdown import remark, write, write_block
 from processing.page import Block, Page
 from processing.picture import Picture
 
@@ -28,10 +28,6 @@ _CAUSES = {
     "length": "it reached `max_new_tokens`",
     "deadline": "the deadline came",
 }
-
-
-def in_form(markdown: str, form: str) -> str:
-    return markdown if form == "markdown" else plain_text(markdown)
 
 
 def text_layer_answer(page: Page, form: str) -> Answer:
