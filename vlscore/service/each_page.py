@@ -13,15 +13,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from processing.errors import RequestError
-from processing.markdown import write
 from processing.pages import MOST_PAGES, Pages
 
-from ..contract.reply import Reply
 from ..contract.request import Answer, Delta, Outcome, PageOutcome, Paging, Request, Timings
 from ..engine.cache_scope import CacheScope
 from ..engine.faults import log_fault
 from ..media.page_reader import PageReader
 from ..media.workers.reader import FileReader
+from ..tasks.convert import text_layer_answer
 from .admission import Ticket
 from .call import Call, ClientGone
 from .launch import Launch
@@ -236,10 +235,7 @@ class PagedCall:
         page = self._pages.text_layer(place.file, place.page)
         if not (page and page.is_sound):
             return None
-        answer = Answer(write(page.blocks, self._convert.form), reply=Reply(origin="text_layer"))
-        if page.margins:
-            answer.reply.margins = [*page.margins]
-        return self._without_the_model({"": answer})
+        return self._without_the_model({"": text_layer_answer(page, self._convert.form)})
 
     def _without_the_model(self, answers: dict[str, Answer | RequestError]) -> Outcome:
         now = self._elapsed_ms()

@@ -9,10 +9,8 @@ from pydantic import TypeAdapter
 
 from processing.errors import Code, Notice
 from processing.footage import Footage
-from processing.markdown import write
 from processing.page import Page
 from processing.pages import Pages
-from processing.pdf.rendering import is_pdf
 from processing.picture import Picture, Size
 from processing.video import Clip, FrameRule, sample_frames
 
@@ -81,11 +79,6 @@ class FileReader:
     def stored_text(self, upload: Upload, pages: list[int], limit: int, reserved: int) -> str:
         [(found, _)] = self._run("text", upload, reserved, numbers=pages, limit=limit)
         return str(found["text"])
-
-    def text_layer(self, upload: Upload, page: int) -> str | None:
-        """A PDF's page as Markdown, if its own text is sound."""
-        read = self.page(upload, page) if is_pdf(upload.data) else None
-        return write(read.blocks, "markdown") if read and read.is_sound else None
 
     def _decode(self, upload: Upload, page: int, work: int, size: Size) -> Image.Image:
         [message] = self._run("render", upload, work, targets=[(page, size)], exact=True)
