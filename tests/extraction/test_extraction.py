@@ -3,7 +3,6 @@
 import json
 import math
 import random
-from contextlib import contextmanager
 from unittest import mock
 
 import pytest
@@ -12,8 +11,6 @@ from transformers import AutoTokenizer
 from plugins.boxes import BoxFormat
 from vlscore.contract.request import Logprob
 from vlscore.engine.grammar import Grammars
-from vlscore.engine.sampler import Sampler
-from vlscore.engine.sequence import Sequence
 from vlscore.extraction.plain_question import plain_question, stated_value
 from vlscore.text.fence import Unfencer, json_rules
 
@@ -21,7 +18,7 @@ from ..conftest import SMOLVLM
 from ..schema.test_schemas import NUMBER, fields, read
 from ..support import qwen_files
 from ..support.pictures import b64, mosaic
-from ..support.scripted import counting_work, writing
+from ..support.scripted import answering, counting_work, writing
 
 IMAGE = b64(mosaic(1))
 TEXT, DATE = {"type": "string"}, {"type": "string", "format": "date"}
@@ -29,42 +26,6 @@ TEXT, DATE = {"type": "string"}, {"type": "string", "format": "date"}
 
 def codes(reply):
     return [warning["code"] for warning in reply["warnings"]]
-
-
-@contextmanager
-def answering(scorer, answers):
-    """The model writes the (text, probability of each token) whose key is in its prompt.
-
-    A list holds its answers to the same prompt in turn. Where the grammar masks the script's next
-    token, the script skips to one that is allowed.
-    """
-    text_processor, scripts, advance = scorer.service.text_processor, {}, Sequence.advance
-
-    def scripted(sequence, logits):
-        if sequence not in scripts:
-            prompt = b"".join(map(text_processor.piece, sequence.inference.prompt.ids)).decode()
-            answer = next(answer for key, answer in answers.items() if key in prompt)
-            text, share = answer.pop(0) if isinstance(answer, list) else answer
-            scripts[sequence] = (
-                iter([*text_processor.encode(text), min(text_processor.stops)]),
-                share,
-            )
-        script, share = scripts[sequence]
-
-        def choose(sampler, row, allowed):
-            token = next(token for token in script if allowed is None or allowed[token])
-            row[:] = math.log((1 - share) / (len(row) - 1))
-            row[token] = math.log(share)
-            return token
-
-        with mock.patch.object(Sampler, "choose", choose):
-            advance(sequence, logits.copy())
-
-    with (
-        mock.patch.object(Sequence, "advance", scripted),
-        mock.patch("vlscore.engine.sequence._MOST_FORCED", 0),
-    ):
-        yield
 
 
 DATA = {"name": "a ``` b", "lines": [{"n": 1.5}]}
