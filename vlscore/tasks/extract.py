@@ -24,6 +24,7 @@ from ..invoices.checks import run_checks
 from ..invoices.line_items import LineItems
 from ..schema.dialects import is_example
 from ..schema.schema import Schema
+from ..values.conventions import UNKNOWN, Conventions
 from .base import Context, Turn, Turns, instructed
 from .generate import Generation, may_break_lines
 from .steps import ShortAnswer
@@ -181,14 +182,14 @@ class _Extraction:
         answer.reply = Reply(
             data=values.data, confidence=scores, min_confidence=min(scores.values())
         )
-        self._add_evidence(answer)
+        self._add_evidence(answer, values.conventions)
 
-    def _add_evidence(self, answer: Answer) -> None:
+    def _add_evidence(self, answer: Answer, conventions: Conventions = UNKNOWN) -> None:
         """Add what speaks for or against the values, besides the model's own confidence."""
         if not self._task.as_printed:  # a chat's reply has no place for it
             return
         reply = answer.reply
-        sources, notices = sources_of(reply.data, self._context.media, self._fields.locale)
+        sources, notices = sources_of(reply.data, self._context.media, conventions)
         reply.sources = {
             pointer: Source.model_validate(found) for pointer, found in sources.items()
         }
