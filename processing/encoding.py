@@ -2,6 +2,7 @@
 
 import binascii
 import re
+from collections.abc import Collection
 from urllib.parse import unquote_to_bytes
 
 import chardet
@@ -15,16 +16,19 @@ _LONGEST_PATH = 4096
 _DATA_URI = re.compile(r"data:([^,]{0,256}),", re.IGNORECASE)
 _ARMOUR = re.compile(rb"-----[A-Z ]+-----")  # from Windows' certutil -encode
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # What Windows saves text in. With rarer encodings in the list, short Western files are misread.
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "cp1250", "cp1251"),
+    *(*UNICODE, "cp1252", "cp1250", "cp1251"),
     *("cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949"),
 )
 
 
-def decode_text(data: bytes) -> str:
-    """Text in Unicode or a Windows code page, with no BOM. Raises UnicodeError for other bytes."""
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+def decode_text(data: bytes, encodings: Collection[str] = _ENCODINGS) -> str:
+    """Text in the likeliest of `encodings`, with no BOM. Raises UnicodeError if none fits."""
+    found = chardet.detect(
+        data, include_encodings=encodings, no_match_encoding="utf-8", max_bytes=len(data) + 1
+    )
     return data.decode(found["encoding"] or "utf-8")
 
 

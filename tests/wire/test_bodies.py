@@ -98,7 +98,7 @@ MISTAKES = {
     "no-such-page": (PLAIN | {"pages": 2}, "invalid_request", "has 1"),
     "not-base64": ({"images": [TEXT, "what?!"]}, "invalid_image", "`images[1]`"),
     "truncated": ({"image": b64(JPEG[:1500])}, "invalid_image", "cut short"),
-    "a-web-page": ({"image": b64(b"<html>403</html>")}, "invalid_image", "JPEG"),
+    "a-web-page": ({"image": b64(b"<html>403</html>")}, "invalid_image", "web page"),
     "a-windows-path": ({"image": r"C:\scans\a.png"}, "unsupported", "base64"),
     "a-file-name": ({"image": "scan 1.JPG"}, "unsupported", "base64"),
     "cannot-think": (PLAIN | {"thinking": True}, "unsupported", "thinking"),

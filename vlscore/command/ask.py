@@ -11,6 +11,7 @@ from typing import Any
 
 from PIL import Image
 
+from processing.encoding import decode_text
 from processing.errors import RequestError
 from processing.pages import Pages
 
@@ -19,7 +20,7 @@ from ..batch.files import read_upload
 from ..batch.outputs import save, short_digest
 from ..client.base import Client
 from ..client.viewer import Viewer, boxes_in
-from ..contract.json_text import decode_text
+from ..contract.field_types import holds_json
 from ..contract.reply import PageReply, Reply, Timings
 from ..contract.request import Delta, Upload
 from ..contract.review import remarks
@@ -34,10 +35,13 @@ def run(
     files: list[Path], fields: dict[str, Any], client: Client, draw: Path | None, as_json: bool
 ) -> None:
     settings = client.settings
-    if (schema := fields["schema"]) and not schema.lstrip().startswith("{"):
+    if (schema := fields["schema"]) and not holds_json(schema):
         if not os.path.isfile(schema):
             raise RequestError("invalid_schema", f"--schema is neither JSON nor a file: {schema}")
-        fields["schema"] = decode_text(Path(schema).read_bytes())
+        try:
+            fields["schema"] = decode_text(Path(schema).read_bytes())
+        except UnicodeError:
+            raise RequestError("invalid_schema", f"--schema is not a text file: {schema}") from None
     uploads = [read_upload(file, settings, file.name) for file in files]
     request = ScoringRequest.read(fields, settings)
     request.internal(uploads, settings)  # refuse a bad request before a model is loaded

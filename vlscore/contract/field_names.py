@@ -20,6 +20,9 @@ _ELSEWHERE = {
         "guided_choice candidate_labels labels"
     ),
     "Set `thinking` on the request.": "enable_thinking thinking_budget think reasoning",
+    "Send a clip as one file in a `video_url` part, or each frame in an `image_url` part.": (
+        "video frames video_frames"
+    ),
     "Use `stop`.": "stop_token_ids stop_sequences stop_strings",
     "Use `max_tokens`.": "max_output_tokens max_length num_predict out_seq_length",
     "Use `temperature`, which is 0 for a greedy answer.": "do_sample greedy",
@@ -33,7 +36,7 @@ _CURES = {
 
 
 def advice(plain: str, names: Mapping[str, str]) -> str:
-    """For a name in its plain form. `names` are the fields that could stand there, by theirs."""
+    """What to send in place of an unknown field. `names` are the known ones, by `plain_name`."""
     if cure := _CURES.get(plain):
         return cure
     near = difflib.get_close_matches(plain, names, 1, _NEAR)

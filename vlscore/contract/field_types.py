@@ -21,6 +21,11 @@ from .field_names import advice
 from .json_text import parse_json
 from .settings import Settings
 
+_COMMENT_OR_FENCE = r"(?://|\#)[^\r\n]*+ | /\*.*?\*/ | <!--.*?--> | ```\w*+"
+_JSON_START = re.compile(
+    rf"[\ufeff\s]*+ (?P<preamble> (?:(?:{_COMMENT_OR_FENCE}) \s*+)*+ ) [{{\[]",
+    re.DOTALL | re.VERBOSE,
+)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -41,13 +46,22 @@ def _text(value: Any) -> Any:
     return value
 
 
+def holds_json(text: str) -> bool:
+    """Whether text is meant as a JSON object or list, perhaps after a comment or a fence."""
+    return _JSON_START.match(text) is not None
+
+
 def from_json_text(value: Any, info: ValidationInfo) -> Any:
-    """In a form or a query, a list or an object can only come as JSON in a string."""
-    if isinstance(value, str) and value.lstrip("\ufeff \t\r\n").startswith(("{", "[")):
-        assert info.context is not None
-        name = (info.field_name or "").rstrip("_")
-        return parse_json(value.lstrip("\ufeff"), info.context.max_json_depth, name)
-    return value
+    """The list or object that a string holds, since a form or a query can send it no other way."""
+    if not (isinstance(value, str) and (start := _JSON_START.match(value))):
+        return value
+    assert info.context is not None
+    name = (info.field_name or "").rstrip("_")
+    if preamble := start["preamble"]:
+        cause = "a Markdown fence" if preamble.startswith("`") else "a comment"
+        message = f"`{name}` begins with {cause}, which JSON does not allow. Remove it."
+        raise RequestError("invalid_schema" if name == "schema" else "invalid_json", message, name)
+    return parse_json(value.lstrip("\ufeff"), info.context.max_json_depth, name)
 
 
 def _plain_line_ends(text: str) -> str:

@@ -1,8 +1,7 @@
-"""JSON from bytes in any usual encoding, within limits that hold before the memory is spent."""
+"""Parsing a caller's JSON, within limits that hold before the memory is spent."""
 
 import json
 import re
-from contextlib import suppress
 from typing import Any, NoReturn
 
 from processing.errors import RequestError, quoted
@@ -11,18 +10,8 @@ _MOST_VALUES = 200_000  # each costs a hundred bytes as a Python object, and one
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
-def decode_text(data: bytes, charset: str | None = None) -> str:
-    """Unicode whatever the `charset`, since many clients declare Latin-1 and send UTF-8."""
-    with suppress(UnicodeError):
-        return data.decode(json.detect_encoding(data)).lstrip("\ufeff")
-    if (charset or "").lower() in ("iso-8859-1", "latin-1", "latin1", "windows-1252", "cp1252"):
-        with suppress(UnicodeError):
-            return data.decode("cp1252")
-    message = "The text is in neither UTF-8 nor UTF-16. Save or send it as UTF-8."
-    raise RequestError("invalid_json", message)
-
-
 def parse_json(text: str, max_depth: int, param: str | None = None) -> Any:
+    """The value of `text`, or a RequestError that names the mistake. `param` is its field."""
     what = f"`{param}`" if param else "The body"
     if _holds_too_many(text) and _holds_too_many(_STRING.sub("", text, 2 * _MOST_VALUES)):
         raise RequestError("too_large", f"{what} holds over {_MOST_VALUES:,} JSON values.", param)

@@ -9,18 +9,19 @@ from urllib.parse import parse_qsl
 from werkzeug.http import parse_options_header
 from werkzeug.sansio import multipart
 
-from processing.encoding import url_in
+from processing.encoding import UNICODE, decode_text, url_in
 from processing.errors import RequestError
 from processing.files import kind_of
 
 from ..contract.field_types import plain_name
-from ..contract.json_text import decode_text, parse_json
+from ..contract.json_text import parse_json
 from ..contract.settings import Settings
 
 _FILE_FIELDS = ("image", "images", "file", "files", "video")
 _FORM = re.compile(rb"[A-Za-z_]+(\[\]|%5B%5D)?=[^=]")
 _BOUNDARY = re.compile(rb"\s*--([ -~]{1,200})\r?\ncontent-", re.IGNORECASE)  # headers often omit it
 _MOST_FIELDS = 1000
+_WESTERN = ("iso-8859-1", "latin-1", "latin1", "windows-1252", "cp1252")
 
 
 def too_large(settings: Settings) -> RequestError:
@@ -50,14 +51,24 @@ def parse_body(data: bytes, content_type: str, query: bytes, settings: Settings)
             return _gather([*_form(query), (kind or "image", _file_or_base64(data))])
         if _FORM.match(data):
             return _gather([*_form(query), *_form(data)])
-    value = parse_json(decode_text(data, options.get("charset")), settings.max_json_depth)
+    value = parse_json(_text(data, options.get("charset")), settings.max_json_depth)
     if isinstance(value, str) and value.lstrip().startswith("{"):  # encoded twice
         value = parse_json(value, settings.max_json_depth)
     return _unwrapped(value, settings)
 
 
+def _text(data: bytes, charset: str | None = None) -> str:
+    """Unicode or, if it is declared, Latin-1. A prompt is too short to guess a code page from."""
+    is_western = (charset or "").lower() in _WESTERN  # many who declare it still send UTF-8
+    try:
+        return decode_text(data, (*UNICODE, "cp1252") if is_western else UNICODE).lstrip("\ufeff")
+    except UnicodeError:
+        message = "The text is in neither UTF-8 nor UTF-16. Save or send it as UTF-8."
+        raise RequestError("invalid_json", message) from None
+
+
 def _unwrapped(value: Any, settings: Settings) -> dict[str, Any]:
-    """Without Azure's `input_data` wrapper, in any of its shapes."""
+    """The request without Azure's `input_data` wrapper, in any of its shapes."""
     if not isinstance(value, dict):
         message = 'The body must be one JSON object, such as {"image": ..., "prompt": ...}.'
         raise RequestError("invalid_request", message)
@@ -78,7 +89,7 @@ def _unwrapped(value: Any, settings: Settings) -> dict[str, Any]:
 
 
 def _parts(data: bytes, boundary: bytes) -> list[tuple[str, Any]]:
-    """In memory: Flask's own parser would write a large upload to disk."""
+    """A multipart form's fields, read in memory: Flask would write a large upload to disk."""
     decoder = multipart.MultipartDecoder(boundary, max_parts=_MOST_FIELDS)
     decoder.receive_data(data)
     decoder.receive_data(None)
@@ -93,7 +104,7 @@ def _parts(data: bytes, boundary: bytes) -> list[tuple[str, Any]]:
         message = "The multipart body is damaged or cut short, or has too many parts."
         raise RequestError("invalid_request", message) from None
     return [
-        (name, (_file_or_base64 if _is_file_field(name) else decode_text)(bytes(content)))
+        (name, (_file_or_base64 if _is_file_field(name) else _text)(bytes(content)))
         for name, content in parts
         if content
     ]
@@ -105,7 +116,7 @@ def _is_file_field(name: str) -> bool:
 
 def _file_or_base64(data: bytes) -> bytes | str:
     if url_in(data[:64].decode(errors="replace")):  # a blob's name may be in any script
-        return decode_text(data)
+        return _text(data)
     return data.decode() if not kind_of(data) and data.isascii() else data
 
 
@@ -124,7 +135,7 @@ def _form(data: bytes) -> list[tuple[str, Any]]:
 
 
 def _gather(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A name that is repeated gives a list."""
+    """The pairs as fields. A name that is repeated gives a list."""
     lists: dict[str, list[Any]] = {}
     for name, value in pairs:
         lists.setdefault(name.removesuffix("[]"), []).append(value)

@@ -24,8 +24,9 @@ _LOW_DETAIL_TOKENS = 256
 _Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
-def _wrapped(key: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+def _as_link(value: Any) -> Any:
+    """Clients often give the URL itself, where OpenAI has an object around it."""
+    return {"url": value} if isinstance(value, str | list) else value
 
 
 def unsupported(param: str, cure: str) -> RequestError:
@@ -47,12 +48,14 @@ class Attachment(Fields):
 
 
 class Part(Fields):
+    """One part of a message's content: text or a file."""
+
     synonyms: ClassVar[dict[str, str]] = {"refusal": "text"}
     ignored = (*ECHOED, "id", "uuid")
     type: Annotated[str, _Lowered]
     text: Text | None = None
-    image_url: Annotated[Link, _wrapped("url")] | None = None
-    video_url: Annotated[Link, _wrapped("url")] | None = None
+    image_url: Annotated[Link, BeforeValidator(_as_link)] | None = None
+    video_url: Annotated[Link, BeforeValidator(_as_link)] | None = None
     file: Attachment | None = None
     input_audio: Any = None
 
@@ -72,12 +75,17 @@ class Part(Fields):
 
 
 class Called(Fields):
+    """The function and arguments of a call that the model made earlier in the chat."""
+
     ignored = (*ECHOED, "parsed_arguments")
     name: Text
     arguments: Any = "{}"
 
     def for_template(self, param: str, settings: Settings) -> dict[str, Any]:
-        """Arguments that are no JSON object stay text: a model must see its slip to mend it."""
+        """The call as a chat template takes it.
+
+        Arguments that are no JSON object stay text: a model must see its slip to mend it.
+        """
         text = self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
         try:
             value = parse_json(text.strip() or "{}", settings.max_json_depth, f"{param}.arguments")
@@ -120,7 +128,7 @@ class ChatMessage(Fields):
     function_call: Called | None = None
 
     def internal(self, param: str, uploads: list[Upload], settings: Settings) -> Message:
-        """Adds its files to `uploads`."""
+        """The message as a chat template takes it. Its files are added to `uploads`."""
         role = {"developer": "system", "function": "tool"}.get(self.role, self.role)
         content = []
         for number, part in enumerate(self.content):

@@ -1,5 +1,6 @@
 """What both dialects do alike: reading a file's field, and making the internal request."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import BaseModel, WithJsonSchema
@@ -12,6 +13,7 @@ from ..contract.fields import RequestFields
 from ..contract.request import Question, Request, Upload
 from ..contract.settings import Settings
 
+_FRAME_LIST = re.compile(r"\s*data:(video|image)/(jpe?g|png|webp)[^,]{0,256},[^,]*+,", re.I)
 # Checked by `upload`, which knows what to call it.
 File = Annotated[
     Any, WithJsonSchema({"type": "string", "description": "Base64, a data URI or a blob's URL."})
@@ -22,6 +24,15 @@ def upload(value: Any, param: str, is_video: bool = False) -> Upload:
     """The file in a field's value, which is bytes, base64 or a blob's URL."""
     if isinstance(value, dict):  # Power Automate's {"$content-type": ..., "$content": ...}
         value = {key.lower(): item for key, item in value.items()}.get("$content", value.get("url"))
+    if is_video and (isinstance(value, list) or _is_frame_list(value)):
+        message = (
+            f"`{param}` is a list of frames, and the service takes a clip only as one file, such "
+            "as an MP4. Send that, or send each frame as a picture."
+        )
+        raise RequestError("invalid_video", message, param)
+    if isinstance(value, list):
+        message = f"`{param}` is a list. Send each file on its own, in base64."
+        raise RequestError("invalid_request", message, param)
     if isinstance(value, str) and (url := url_in(value)):
         return Upload(b"", param, is_video, url=url)
     if isinstance(value, str):
@@ -29,6 +40,11 @@ def upload(value: Any, param: str, is_video: bool = False) -> Upload:
     if not isinstance(value, bytes):
         raise RequestError("invalid_request", f"`{param}` should be a file in base64.", param)
     return Upload(value, param, is_video)
+
+
+def _is_frame_list(value: Any) -> bool:
+    """Whether it is vLLM's form of a clip: a data URI of pictures, with commas between them."""
+    return isinstance(value, str) and _FRAME_LIST.match(value) is not None
 
 
 def declared_fields(given: BaseModel, **instead: Any) -> RequestFields:

@@ -155,11 +155,12 @@ def _task(fields: RequestFields, settings: Settings) -> Task | None:
     if (schema := SCHEMAS[fields.preset] if fields.preset else fields.schema_) is None:
         return None
     if not isinstance(schema, dict):
-        fenced = str(schema).lstrip("\ufeff \t\r\n").startswith("```")
-        cure = " Remove the Markdown fence around it." if fenced else ""
-        raise RequestError(
-            "invalid_schema", f"`schema` should be a JSON Schema object.{cure}", "schema"
-        )
+        message = "`schema` should be a JSON Schema object."
+        if isinstance(schema, str):
+            message += (
+                f" It is text that begins with {quoted(schema.strip(), 30)}, and not with {{."
+            )
+        raise RequestError("invalid_schema", message, "schema")
     return Extract(schema, as_printed=True)
 
 
