@@ -102,7 +102,7 @@ def survey(paths: Mapping[str, Path], settings: Settings) -> Found:
     for name, path in paths.items():
         try:
             data = _read(path, max(MOST_BYTES, settings.max_body_bytes))
-            contents = unpack(data) if is_container(data) else {"": data}
+            contents: Contents = unpack(data) if is_container(data) else {"": data}
         except RequestError as error:
             contents = {"": error}
         for member, content in contents.items():

@@ -68,7 +68,7 @@ def apply(answer: Reply, decisions: Sequence[Decision], is_checked: bool) -> Rev
 
 def _carry_out(decision: Decision, top: list[Any]) -> None:
     *steps, last = 0, *decision.path
-    holder = reduce(getitem, steps, top)
+    holder: Any = reduce(getitem, steps, top)
     match decision.action:
         case "start":
             top[0] |= _wrapped(decision.value, ())

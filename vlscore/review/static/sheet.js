@@ -3,7 +3,7 @@
 const [sheet, paper, picture, box, caption] = ["sheet", "paper", "picture", "box", "caption"].map(
   (id) => document.getElementById(id),
 );
-const LEGIBLE = 18; // pixels of height for a line of print
+const LEGIBLE = 12; // pixels of height for a line of print
 let loaded = { url: null };
 let latest = 0;
 
