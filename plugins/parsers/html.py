@@ -58,7 +58,8 @@ def parse_html(html: str) -> list[Block]:
 
 def markup_tags(text: str) -> set[str]:
     """The tags that are markup in some prose. One that is never closed is a word, as in `<b>`."""
-    opened, closed = set(), set()
+    opened: set[str] = set()
+    closed: set[str] = set()
     for tag in TAG.finditer(text):
         name = tag["name"].lower()
         (closed if tag["slash"] else opened).add(name)

@@ -26,8 +26,8 @@ class Omission(NamedTuple):
 def excuse(blocks: Sequence[Block], passages: Sequence[Passage], printed: Printed) -> None:
     """Claims what a transcription need not spell: lists' numbers, pictures' words, formulas."""
     for passage in passages:
-        first, number = passage.place(0), blocks[passage.block].marker.rstrip(".)")
-        if first and printed.is_free(first - 1) and printed.tokens[first - 1].key == number:
+        first, marker = passage.place(0), blocks[passage.block].marker.rstrip(".)")
+        if first and printed.is_free(first - 1) and printed.tokens[first - 1].key == marker:
             printed.claim([first - 1], passage.block)
     width, height = printed.page.size
     for number, block in enumerate(blocks):

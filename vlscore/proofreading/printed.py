@@ -157,7 +157,7 @@ def _segmented(page: Page, lines: list[Line]) -> list[tuple[Segment, list[Word]]
     words: dict[Segment, list[Word]] = {segment: [] for _, segment in boxed}
     margins = []
     for line in lines:
-        outside = []
+        outside: list[Word] = []
         for word in line.words:
             near = bands[band((word.box[1] + word.box[3]) / 2)]
             own = next((words[segment] for box, segment in near if holds(box, word.box)), outside)
