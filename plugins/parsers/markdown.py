@@ -40,7 +40,9 @@ _PIECE = re.compile(
        | (?P<latex> {latex.TABLE_START.pattern} )
        | (?P<caption> \\caption\{{ (?: [^{{}}\n] | \{{[^{{}}\n]*+\}} )*+ \}} )
        | (?P<float> \\(?:begin|end)\{{(?:table\*?|center)\}} (?:\[[!htbpH]*+\])?
-           | \\centering\b | \\label\{{[^{{}}\n]*+\}}(?=\s*+\\(?:begin|end|centering)) )
+           | \\centering\b | \\label\{{[^{{}}\n]*+\}}(?=\s*+\\(?:begin|end|centering|resizebox))
+           | \\resizebox (?:\{{[^{{}}\n]*+\}}){{2}} \{{%? (?=\s*+\\begin)
+           | %?\s?\}} (?=\s*+\\(?:end\{{table|caption)) )
        | {_CODE_SPAN}""",
     re.VERBOSE | re.M,
 )

@@ -172,6 +172,11 @@ def test_sound_markdown_is_unchanged(written):
         ("<h2>Terms</h2><ol start=4><li>Pay<li>Wait</ol>", "Terms\n\n4. Pay\n5. Wait"),
         ("\\[\nx = 1\n\\]\n\\[1\\]", "$$x = 1$$\n\n[1]"),
         ("<table><tr><td>1</td></tr>\n\nAfter", "1\n\nAfter"),
+        (
+            r"\begin{table}[h]\caption{Sums}\label{t}\resizebox{5cm}{!}{\begin{tabular}{l} 7"
+            r"\end{tabular}}\end{table}",
+            "Sums\n\n7",
+        ),
         ("![A cat](cat.png)", "A cat"),
         (">" * 40 + " deep", "> " + ">" * 23 + " deep"),
     ],
