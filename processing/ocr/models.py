@@ -9,6 +9,7 @@ import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is on by default, and is read at import
 
 import math
+import re
 from collections.abc import Iterator
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -39,6 +40,7 @@ _WIDEST_LINE = 4800
 _FRAME_WIDTH = 8  # the recogniser gives a letter, or none, for each such strip
 # From one digit to the next, over the usual step: a space for sure, and one if it has some chance.
 _WIDE_STEP, _SPACED_STEP, _SOME_CHANCE = 1.9, 1.5, 0.15
+_TIME = re.compile(r"\d\d:\d\d")
 _Framed = tuple[str, list[int]]  # a word, and the frame of each letter
 
 
@@ -150,7 +152,8 @@ def _split_at_gaps(words: list[_Framed], spaces: NDArray[np.float32]) -> Iterato
         for at, (before, after) in enumerate(pairwise(frames), 1):
             step = after - before
             is_wide = step >= max(_WIDE_STEP * usual, _LINE_HEIGHT / _FRAME_WIDTH)
-            is_likely = step >= _SPACED_STEP * usual and spaces[before:after].max() >= _SOME_CHANCE
+            may_be_space = spaces[before:after].max() >= _SOME_CHANCE or _TIME.match(text, at)
+            is_likely = step >= _SPACED_STEP * usual and may_be_space
             if text[at - 1 : at + 1].isdecimal() and (is_wide or is_likely):
                 yield text[start:at], frames[start:at]
                 start = at
