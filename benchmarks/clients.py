@@ -24,6 +24,7 @@ def vlscore(cold: bool = False, commit: str | None = None, **settings: object) -
     """This checkout, or a `commit`. A `cold` one compiles its kernels, as a container does."""
     if commit != RELEASE:  # random weights repeat themselves, which would flatter drafts
         settings = {"speculation": False} | settings
+    settings["model"] = settings.get("model") or qwen3_vl_2b()
     variables = {f"VLSCORE_{name.upper()}": str(value) for name, value in settings.items()}
     if cold:
         variables["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="kernels-", dir=WORK)
@@ -34,9 +35,7 @@ def vlscore(cold: bool = False, commit: str | None = None, **settings: object) -
         )
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(root, filter="data")
-    return Server(
-        WORK, root=root, PYTHONPATH=str(root), VLSCORE_MODEL=str(qwen3_vl_2b()), **variables
-    )
+    return Server(WORK, root=root, PYTHONPATH=str(root), **variables)
 
 
 def chat(picture: str | None, tokens: int, prompt: str = PROMPT) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -74,7 +74,7 @@ class Detector:
         quads, _ = self._outline(chances[None, None], (height, width))
         return list(quads)
 
-    def _chances(self, pixels: NDArray[np.generic]) -> NDArray[np.float32]:
+    def _chances(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
         """How likely each pixel is to be print. A large picture is taken in overlapping bands."""
         axis = int(pixels.shape[1] > pixels.shape[0])
         length, count = pixels.shape[axis], math.ceil(pixels[..., 0].size / _BAND_PIXELS)
@@ -82,9 +82,9 @@ class Detector:
         bands = []
         for start in range(0, length, step):
             first, end = max(0, start - _BAND_OVERLAP), min(length, start + step)
-            band = pixels.take(range(first, min(length, end + _BAND_OVERLAP)), axis)
+            band = pixels.take(np.arange(first, min(length, end + _BAND_OVERLAP)), axis)
             chances = _run(self._session, (band - _MEAN) / _DEVIATION)[0, 0]
-            bands.append(chances.take(range(start - first, end - first), axis))
+            bands.append(chances.take(np.arange(start - first, end - first), axis))
         return np.concatenate(bands, axis)
 
 
@@ -137,7 +137,7 @@ def _straightened(pixels: Pixels, quad: Quad) -> NDArray[np.generic]:
     width = min(_LINE_HEIGHT * length / height, _WIDEST_LINE)
     size = max(2, round(width / _FRAME_WIDTH)) * _FRAME_WIDTH, _LINE_HEIGHT
     filtering = cv2.INTER_AREA if height > _LINE_HEIGHT else cv2.INTER_CUBIC
-    return cv2.resize(line, size, interpolation=filtering)
+    return np.asarray(cv2.resize(line, size, interpolation=filtering))
 
 
 def _split_at_gaps(words: list[_Framed], spaces: NDArray[np.float32]) -> Iterator[_Framed]:

@@ -107,8 +107,8 @@ def download(
     out: Annotated[Path, Option(help="The folder that deployment.yml registers.")] = Path("model"),
     revision: str | None = None,
 ) -> None:
-    """Download a model into the folder that deployment.yml registers."""
-    from ..service import model_files
+    """Download a model and the OCR weights into the folder that deployment.yml registers."""
+    from ..service import model_files, ocr_files
 
     settings = load_settings(revision=revision)
     if settings.model and not (name or model):
@@ -117,6 +117,8 @@ def download(
     folder = out / name.rpartition("/")[2]
     model_files.download(name, settings.revision, folder, settings.trust_remote_code)
     print(f"{name} is in {folder}")
+    if ocr_files.wants_ocr(settings):
+        print(ocr_files.provide_ocr(out))
     if len(list(out.glob("*/config.json"))) > 1:
         print(
             f"{out} now holds several models. Remove the others before you deploy.", file=sys.stderr

@@ -125,6 +125,9 @@ class SharedFields(Fields):
     skip_blank: Annotated[bool | None, Flag("ask batch convert eval check")] = Field(
         None, description="Drop a picture's blank and repeated cells."
     )
+    ocr: Annotated[bool, Flag("ask batch convert eval")] = Field(
+        True, description="Read a scan's or a photo's words by OCR, where a task has use for them."
+    )
     # An empty key counts as none, or all who left a template's key unfilled would share one.
     prompt_cache_key: (
         Annotated[Text, Field(max_length=256), AfterValidator(lambda k: k if k.strip() else None)]
@@ -169,6 +172,9 @@ class QuestionFields(GenerationFields):
     multi_label: Annotated[bool, Flag("ask")] = Field(False, description="Score each label alone.")
     locate: Annotated[Annotated[Prompt, BeforeValidator(_joined)] | None, Flag("ask")] = Field(
         None, description="What to find boxes for."
+    )
+    page_text: Annotated[bool, Flag("ask batch eval")] = Field(
+        True, description="With a schema, show the model each page's words beside its picture."
     )
 
 

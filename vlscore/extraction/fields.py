@@ -1,13 +1,14 @@
 """A JSON answer on its way to `data`: printed values converted, and second opinions weighed."""
 
 import json
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import reduce
 from operator import getitem
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from processing.errors import Notice, quoted
 
@@ -32,7 +33,7 @@ from .conversion import (
 from .plain_question import plain_question, stated_value
 from .roles import name_of
 
-_DOUBTFUL = 0.9  # a field that scores less is asked for again
+DOUBTFUL = 0.9  # a field that scores less is asked for again
 _CREDIBLE = 0.01  # a second answer that scores less replaces nothing
 _MOST_WORDS = 10  # a longer string is the model's own prose, which a short answer must not replace
 # A model that converts a date itself knows nothing of `locale`.
@@ -49,6 +50,14 @@ class Field:
     score: float
     looped: bool = False
     printed: str | None = None  # the date or amount as the document prints it, if that is known
+
+
+class Opinion(NamedTuple):
+    """A value that the model gave for a field."""
+
+    reading: Reading
+    score: float
+    text: str | None  # as it was printed, if it is a date or an amount
 
 
 class AnswerFields:
@@ -81,6 +90,12 @@ class AnswerFields:
         if as_printed:
             self._convert()
 
+    def __getitem__(self, path: Path) -> Field:
+        return self._fields[path]
+
+    def __iter__(self) -> Iterator[Field]:
+        return iter(self._fields.values())
+
     @property
     def conventions(self) -> Conventions:
         return self._converter.conventions
@@ -95,8 +110,8 @@ class AnswerFields:
 
     def text(self) -> str:
         """The JSON of `data`, as the model spelt it if nothing has changed."""
-        is_same = json.loads(self._text) == self.data
-        return self._text if is_same else json.dumps(self.data, ensure_ascii=False)
+        is_unchanged = json.loads(self._text) == self.data
+        return self._text if is_unchanged else json.dumps(self.data, ensure_ascii=False)
 
     def confidence(self) -> dict[str, float]:
         return {field.leaf.pointer: field.score for field in self._fields.values()}
@@ -111,39 +126,67 @@ class AnswerFields:
                 found.append(field.reading.notice)
         return found
 
-    def doubtful(self) -> list[Leaf]:
-        """The fields that are worth a plain question, the most doubtful first."""
-        fields = [field for field in self._fields.values() if self._is_doubtful(field)]
-        return [field.leaf for field in sorted(fields, key=lambda f: f.score if f.reading else -1)]
+    def doubtful(self, doubt: Callable[[Field], float] | None = None) -> list[Leaf]:
+        """The fields that are worth a plain question, the most doubtful first.
+
+        `doubt` says how far a field's score falls short of one that needs no question.
+        """
+        doubt = doubt or (lambda field: DOUBTFUL - field.score)
+        # No plain question tells one item of a list from the next.
+        single = [f for path, f in self._fields.items() if path and int not in map(type, path)]
+        doubts = [(doubt(field) if field.reading else math.inf, field) for field in single]
+        doubts.sort(key=lambda pair: -pair[0])
+        return [field.leaf for size, field in doubts if self._is_doubtful(field, size > 0)]
 
     def question(self, leaf: Leaf) -> str:
-        notes = (facet.get("description") for facet in self._schema.facets(self._part(leaf.path)))
-        return plain_question(leaf.path, next(filter(None, notes), None))
+        return plain_question(leaf.path, self.description(leaf.path))
+
+    def description(self, path: Path) -> str | None:
+        notes = (facet.get("description") for facet in self._schema.facets(self._part(path)))
+        return next(filter(None, notes), None)
+
+    def is_listed(self, path: Path) -> bool:
+        """Whether the schema lists the values, so that the model chose and did not copy."""
+        facets = self._schema.facets(self._part(path))
+        return any(facet.keys() & {"enum", "const"} for facet in facets)
+
+    def opinion(self, leaf: Leaf, text: str, score: float) -> Opinion | None:
+        """Printed text as an opinion of the field, if it is credible and fits the schema."""
+        is_short = 0 < len(text.split()) <= _MOST_WORDS
+        is_credible = is_short and (score >= _CREDIBLE or not self[leaf.path].reading)
+        if not is_credible or not (reading := self._read(leaf, text)):
+            return None
+        is_figure = self._is_date(leaf.path) or not isinstance(reading.value, str)
+        return Opinion(reading, score, text if is_figure else None)
 
     def consider(self, leaf: Leaf, answer: list[Logprob]) -> None:
         """Take a plain question's answer in place of the field, if the model is surer of it."""
-        field, (text, score) = self._fields[leaf.path], stated_value(answer)
-        is_short = 0 < len(text.split()) <= _MOST_WORDS
-        is_credible = is_short and (score >= _CREDIBLE or not field.reading)
-        if not is_credible or not (second := self._read(leaf, text)):
+        if not (second := self.opinion(leaf, *stated_value(answer))):
             return
-        first = field.reading
-        if first and _same(first.value, second.value):
-            field.score = 1 - (1 - field.score) * (1 - score)
+        field = self[leaf.path]
+        is_misread = second.text is not None and is_misconverted(leaf.spelling, second.text)
+        if field.reading and is_same(field.reading.value, second.reading.value):
+            self.adopt(leaf, second, 1 - (1 - field.score) * (1 - second.score))
+        elif not field.reading or second.score > field.score or is_misread:
+            self.adopt(leaf, second, second.score)
+
+    def adopt(self, leaf: Leaf, opinion: Opinion, score: float) -> None:
+        """Give the field an opinion's value and that score, unless the schema forbids it."""
+        field = self[leaf.path]
+        if (first := field.reading) and is_same(first.value, opinion.reading.value):
+            field.score = score
             if field.printed and not iso_date(field.printed):
                 return  # the first copy stands, since the second may show less
-            self._set(field, first._replace(notice=second.notice))
-        elif not first or score > field.score or is_misconverted(leaf.spelling, text):
+            self._set(field, first._replace(notice=opinion.reading.notice))
+        else:
             was_valid = not self._schema.fault(self.data)
-            self._set(field, second)
+            self._set(field, opinion.reading)
             if was_valid and self._schema.fault(self.data):  # a rule that ties fields together
                 return self._set(field, first)
-            field.score, field.looped = score, False
-        else:
-            return
-        if self._is_date(leaf.path) or not isinstance(second.value, str):
-            field.printed = text
-            self._copies.append(text)
+            field.score, field.looped, field.printed = score, False, None
+        if opinion.text is not None:
+            field.printed = opinion.text
+            self._copies.append(opinion.text)
             self._reconvert()
 
     def drop_unread(self) -> None:
@@ -185,34 +228,26 @@ class AnswerFields:
     def _is_date(self, path: Path) -> bool:
         return any(part.get("format") == "date" for part in self._schema.facets(self._part(path)))
 
-    def _is_listed(self, path: Path) -> bool:
-        """Whether the schema lists the values, so that the model chose and did not copy."""
-        facets = self._schema.facets(self._part(path))
-        return any(facet.keys() & {"enum", "const"} for facet in facets)
-
     def _is_converted(self, path: Path, text: str) -> bool:
         """Whether a string stands for a date or an amount, and not for itself."""
         part, is_date = self._part(path), self._is_date(path)
         if is_date and iso_date(text):  # it may be misconverted, or of another calendar
-            return not self._is_listed(path)
+            return not self.is_listed(path)
         is_candidate = is_date or "number" in self._schema.types(part)
         return is_candidate and self._schema.fault(text, part) is not None
 
-    def _is_doubtful(self, field: Field) -> bool:
+    def _is_doubtful(self, field: Field, is_unsure: bool) -> bool:
         leaf, value = field.leaf, json.loads(field.leaf.spelling)
-        if not leaf.path or any(isinstance(step, int) for step in leaf.path):
-            return False  # no plain question tells one item of a list from the next
         if field.reading is None or field.looped:
             return True
         if type(value) not in (str, int, float) or field.reading.value in (None, ""):
             return False  # asked for what is not there, a model would make it up
-        if self._is_listed(leaf.path):
+        if self.is_listed(leaf.path):
             return False
         if isinstance(value, str):
             may_be_swapped = self._is_date(leaf.path) and _MAYBE_SWAPPED.fullmatch(value)
-            is_unsure = field.score < _DOUBTFUL and len(value.split()) <= _MOST_WORDS
-            return is_unsure or bool(may_be_swapped)
-        return field.score < _DOUBTFUL or bool(MAYBE_A_START.fullmatch(leaf.spelling))
+            return (is_unsure and len(value.split()) <= _MOST_WORDS) or bool(may_be_swapped)
+        return is_unsure or bool(MAYBE_A_START.fullmatch(leaf.spelling))
 
     def _stated_currency(self) -> str | None:
         """What the answer's own fields give as the currency, if they agree. A code beats a sign."""
@@ -236,7 +271,7 @@ class AnswerFields:
             if field.printed is not None:
                 field.printed = converter.printed_date(value) or value
                 self._set(field, self._read(leaf, field.printed) or self._absent(leaf, value))
-            elif type(value) in (int, float) and not self._is_listed(path):
+            elif type(value) in (int, float) and not self.is_listed(path):
                 self._convert_number(field)
         self._weigh_arithmetic()
 
@@ -314,7 +349,7 @@ def _dropped(leaf: Leaf) -> Reading:
     return Reading(None, _notice("value_dropped", leaf, f"{_misfit(leaf)}, and was left empty."))
 
 
-def _same(first: Any, second: Any) -> bool:
+def is_same(first: Any, second: Any) -> bool:
     if isinstance(first, str) and isinstance(second, str):
         return fold(first).rstrip(".") == fold(second).rstrip(".")
     return bool(first == second)

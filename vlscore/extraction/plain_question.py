@@ -22,8 +22,11 @@ _NO_VALUE = re.compile(
 def plain_question(path: Path, description: str | None) -> str:
     """The question that asks for one field, made from its keys and its description."""
     name = " ".join(key_words(str(step)) for step in path)
-    meaning = f" ({description.rstrip('.')})" if description else ""
-    return f"What is the {name}{meaning}?\nAnswer with the value only, as it is printed."
+    return asking_for(f"{name} ({description.rstrip('.')})" if description else name)
+
+
+def asking_for(subject: str) -> str:
+    return f"What is the {subject}?\nAnswer with the value only, as it is printed."
 
 
 def key_words(key: str) -> str:

@@ -33,17 +33,6 @@ _COUNT, _LETTERS = regex.compile(r"\d\d?(\.0)?"), regex.compile(r"\p{L}+")
 Source = dict[str, Any]
 
 
-def sources_of(
-    data: Any, media: Fitted, conventions: Conventions | str | None
-) -> tuple[dict[str, Source], list[Notice]]:
-    """The sources in a request's pages, and a warning if some could not be looked for."""
-    if data is None:
-        return {}, []
-    known = conventions if isinstance(conventions, Conventions) else Conventions(conventions)
-    finder = SourceFinder.of(media, known)
-    return finder.find(data), finder.notices
-
-
 class SourceFinder:
     """Looks values up in some pages. `notices` has a warning if it could not search them all."""
 

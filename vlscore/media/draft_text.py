@@ -26,7 +26,7 @@ def draft_text(media: Fitted, workers: Pool, settings: Settings, allowance: Allo
         return ""  # labels are scored, and not written
     soon = min(allowance.deadline, time.monotonic() + _SECONDS)
     reader = FileReader(workers, settings, allowance._replace(deadline=soon))
-    read = _page_texts if any(map(_needs_pages, questions)) else _stored_texts
+    read = _page_texts if any(map(needs_pages, questions)) else _stored_texts
     texts = []
     with suppress(RequestError):
         for text in read(media, reader):
@@ -34,7 +34,7 @@ def draft_text(media: Fitted, workers: Pool, settings: Settings, allowance: Allo
     return "\n".join(texts)
 
 
-def _needs_pages(question: Question) -> bool:
+def needs_pages(question: Question) -> bool:
     """Whether its answer is checked against the pages' words, which are then read in any case."""
     task = question.task
     return isinstance(task, Convert) or (isinstance(task, Extract) and task.as_printed)
@@ -43,7 +43,7 @@ def _needs_pages(question: Question) -> bool:
 def _page_texts(media: Fitted, reader: FileReader) -> Iterator[str]:
     pages = media.pages.through(reader)
     for file, picture, _ in media.pictures():
-        if page := pages.text_layer(file, picture.page):
+        if page := pages.page(file, picture):
             # Hidden words will do, since the model checks every draft.
             yield "\n".join(line.text for line in page.lines)[:_CHARACTERS_A_PAGE]
 

@@ -29,7 +29,7 @@ class PageReader:
 
     def __init__(self, request: Request, reader: FileReader, ocr: OcrWorker | None = None) -> None:
         self.request, self.reader = request, reader
-        self.ocr = ocr
+        self.ocr = ocr if request.fields.ocr else None
         self._pages: dict[_Key, Page] = {}
         self._failures: dict[_Key, RequestError] = {}
         self._mismapped: dict[tuple[int, str], bool] = {}  # by file and font
@@ -50,9 +50,13 @@ class PageReader:
 
     def text_layer(self, file: int, number: int) -> Page | None:
         """A PDF page's own text, sound or not. None for any other file."""
-        if not is_pdf(self.request.uploads[file].data):
+        if self.is_picture(file):
             return None
         return self._once((file, number, "text_layer"), partial(self._by_text, file, number))
+
+    def is_picture(self, file: int) -> bool:
+        """Whether a file has no text of its own."""
+        return not is_pdf(self.request.uploads[file].data)
 
     def forget(self, file: int, number: int) -> None:
         """Let go of a finished page, so that a long document's words do not pile up."""

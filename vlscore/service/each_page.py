@@ -218,7 +218,7 @@ class PagedCall:
         try:
             allowance = ticket.allowance(request, self._is_unwanted)
             launch = Launch(self._runtime, request, allowance, self._pages, self._scope)
-            call = launch.start(ticket, self._is_unwanted)
+            call = launch.start(ticket, self._is_unwanted, may_wait=not is_first)
         except BaseException:
             ticket.close()
             raise

@@ -2,6 +2,9 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
+
+from processing.errors import RequestError
 
 from ..contract.request import Request
 from ..engine.cache_scope import CacheScope
@@ -16,6 +19,7 @@ from ..tasks.base import Context
 from .admission import Ticket
 from .call import Call
 from .plan import Plan
+from .read_ahead import ReadAhead
 from .runtime import Runtime
 
 
@@ -51,24 +55,35 @@ class Launch:
         media, frames = without_blank(plan.media, frames, self._runtime.text_processor.plugin)
         return self._plan(media), frames
 
-    def start(self, ticket: Ticket, gone: Callable[[], bool]) -> Call:
-        """Admit, decode and submit, or raise a RequestError."""
+    def start(self, ticket: Ticket, gone: Callable[[], bool], may_wait: bool = False) -> Call:
+        """Admit, decode and submit, or raise a RequestError.
+
+        A page that `may_wait` for the next request is refused if it has no time for its words.
+        """
         admission, deadline = self._runtime.admission, self._allowance.deadline
         admitted, delay = admission.admit(ticket, self._request, self.plan_at, self._reader.lost)
         estimate = time.monotonic() - ticket.arrived + delay
-        plan, frames = self.decode(admitted)
-        if plan is not admitted:
-            ticket.correct(admitted, deadline - time.monotonic(), plan)
-            estimate -= admitted.seconds - plan.seconds
+        bare, frames = self.decode(admitted)
+        if bare is not admitted:
+            ticket.correct(admitted, deadline - time.monotonic(), bare)
+        ticket.release(bare.media.worker_bytes())
+
+        began, words = (
+            time.monotonic(),
+            ReadAhead(self._runtime, ticket, self._allowance, bare, delay),
+        )
+        plan = words.plan(self._request, partial(self._plan, bare.media))
+        if words.is_late and may_wait:
+            raise RequestError("deadline_too_short", "There is no time for the page's words.")
+        estimate += time.monotonic() - began + plan.seconds - admitted.seconds
         ticket.job = job = self._job(plan)
-        ticket.release(plan.media.worker_bytes())
         if time.monotonic() < deadline:  # or the call ends at once, with nothing written
             self._runtime.engine.submit(job, frames)
         return Call(plan, job, ticket.arrived, deadline, estimate, gone)
 
-    def _plan(self, media: Fitted) -> Plan:
+    def _plan(self, media: Fitted, page_text: str = "") -> Plan:
         runtime = self._runtime
-        context = Context(runtime.text_processor, runtime.settings, media, self._scope)
+        context = Context(runtime.text_processor, runtime.settings, media, self._scope, page_text)
         return Plan(self._request, context, runtime.engine)
 
     def _job(self, plan: Plan) -> Job:

@@ -30,6 +30,7 @@ class Context(NamedTuple):
     settings: Settings
     media: Fitted
     scope: CacheScope = NO_KEY  # whose cached work the request may reuse
+    page_text: str = ""  # the pages' words, for the questions that show them to the model
 
 
 class Step(ABC):

@@ -1,36 +1,37 @@
 """`schema`: data that is valid under a JSON Schema, with a confidence for each leaf.
 
 A chat's content is the model's JSON and no more, since it may be streamed. A scoring request has
-up to three turns on one prefix:
+up to three stages on one prefix:
 
 1. the JSON, in which dates and amounts may be copied as printed, and are then converted;
-2. a plain question about each doubtful field, which small models answer far better;
+2. plain questions about the doubtful fields, whose answers the pages' own words weigh;
 3. only if a printed value still cannot be read, the JSON again under the schema as it stands.
 """
 
 import json
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
-from plugins.markup import Message
 from processing.errors import Notice, RequestError
+from processing.page import Page
 
 from ..contract.reply import Check, Reply, Source
 from ..contract.request import Answer, Delta, Extract, Question
 from ..extraction.confidence import scored_leaves
 from ..extraction.fields import AnswerFields
-from ..extraction.sources import sources_of
+from ..extraction.sources import SourceFinder
+from ..extraction.unprinted import has_every_word
+from ..extraction.witness import Witness
 from ..invoices.checks import run_checks
 from ..invoices.line_items import LineItems
 from ..schema.dialects import is_example
 from ..schema.schema import Schema
-from ..values.conventions import UNKNOWN, Conventions
 from .base import Context, Turn, Turns, instructed
 from .generate import Generation, may_break_lines
-from .steps import ShortAnswer
+from .page_text import shows_page_text, with_page_text
+from .recheck import MOST_RECHECKED, RECHECK_TOKENS, Recheck
 
-_MOST_RECHECKED = 8  # fields of one answer
-_RECHECK_TOKENS = 40
 _EXAMPLE = (
     "looks like an example of the answer, and constrains nothing. Write it as a JSON Schema: "
     '{"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}'
@@ -56,13 +57,14 @@ class _Extraction:
         if is_example(schema.given):
             raise schema.invalid(_EXAMPLE)
         self._lines = LineItems() if fields.preset else None
+        self._page_text = context.page_text if shows_page_text(question) else ""
         wants_recheck = task.as_printed and fields.recheck and fields.show_schema
         self._may_recheck = wants_recheck and bool(context.media.items and schema.properties())
 
     def turns(self) -> Turns[Answer]:
         writing = self._write_json(self._task.as_printed)
-        recheck = replace(writing.inference, max_tokens=_RECHECK_TOKENS)
-        reserved = [recheck] * _MOST_RECHECKED if self._may_recheck else []
+        stand_in = replace(writing.inference, max_tokens=RECHECK_TOKENS)
+        reserved = [stand_in] * MOST_RECHECKED if self._may_recheck else []
         yield Turn([writing], streamed=True, reserved=reserved)
 
         answer = writing.answer()
@@ -73,7 +75,9 @@ class _Extraction:
             in_time = answer.finish_reason != "deadline"
             # An answer that the model reasoned its way to is not overruled by one that it did not.
             if self._may_recheck and in_time and not answer.reasoning:
-                in_time = yield from self._ask_again(values)
+                witness = self._witness(values, self._finder(values))
+                recheck = Recheck(self._question, self._context, values, witness)
+                in_time = yield from recheck.turns(self._page_text)
             if self._fields.preset:  # one stray value is not worth writing every line again
                 values.drop_unread()
             elif values.unread and in_time:
@@ -94,6 +98,7 @@ class _Extraction:
             if as_printed and '"format": "date"' in shown:
                 instruction += "\nCopy dates as they are printed."
             messages = instructed(messages, instruction)
+        messages = with_page_text(messages, self._page_text)
         rule = self._schema.lark(not may_break_lines(question), as_printed=as_printed)
         # Confidence is made of logprobs, whether or not the caller asked for them.
         question = replace(question, messages=messages, top_logprobs=question.top_logprobs or 0)
@@ -116,7 +121,7 @@ class _Extraction:
             answer.logprobs = tokens
             message = f"The answer {cut_short}, so lines may be missing."
             answer.notices.append(Notice("lines_cut_short", message))
-        pages = self._page_texts() if as_printed else []
+        pages = [page.text for page in self._pages if page] if as_printed else []
         try:
             return AnswerFields(
                 answer.text,
@@ -129,37 +134,25 @@ class _Extraction:
         except (ValueError, RecursionError):
             raise _NoData("is not whole JSON") from None
 
-    def _page_texts(self) -> list[str]:
-        """The pages' own words, which show how the document writes its dates and amounts."""
-        media, texts = self._context.media, []
+    @cached_property
+    def _pages(self) -> list[Page | None]:
+        """Each picture's words. None for one that has none, or that could not be read."""
+        media, pages = self._context.media, list[Page | None]()
         with suppress(RequestError):  # `sources` warns of the page that could not be read
             for file, picture, _ in media.pictures():
-                if page := media.pages.page(file, picture):
-                    texts.append(page.text)
-        return texts
+                pages.append(media.pages.page(file, picture))
+        return pages + [None] * (len(media.items) - len(pages))
 
-    def _ask_again(self, values: AnswerFields) -> Turns[bool]:
-        """Ask a plain question about each doubtful field. Returns whether all ended in time."""
-        asked = []
-        for leaf in values.doubtful()[:_MOST_RECHECKED]:
-            messages = self._plain_question(values.question(leaf))
-            try:
-                asked.append((leaf, ShortAnswer(messages, self._context, _RECHECK_TOKENS)))
-            except RequestError:  # the context has no room
-                continue
-        yield Turn([step for _, step in asked])
+    def _finder(self, values: AnswerFields) -> SourceFinder:
+        return SourceFinder.of(self._context.media, values.conventions)
 
-        for leaf, step in asked:
-            if step.finish_reason == "stop":
-                values.consider(leaf, step.tokens)
-        return all(step.finish_reason != "deadline" for _, step in asked)
-
-    def _plain_question(self, text: str) -> list[Message]:
-        messages = self._question.messages
-        if not (self._fields.prompt or "").strip():  # ours asks for everything, and would distract
-            pictures = [part for part in messages[-1]["content"] if part["type"] != "text"]
-            messages = [*messages[:-1], messages[-1] | {"content": pictures}]
-        return instructed(messages, text)
+    def _witness(self, values: AnswerFields, finder: SourceFinder) -> Witness | None:
+        """There is none if a value could be printed where no words were read."""
+        if finder.notices or not has_every_word(self._pages):
+            return None
+        text = "\n".join(page.text for page in self._pages if page)
+        has_prompt = bool((self._fields.prompt or "").strip())
+        return Witness(values, finder, text, has_prompt, is_ours=bool(self._fields.preset))
 
     def _write_strictly(self, values: AnswerFields) -> Turns[AnswerFields]:
         """Fill the unread values from a second JSON, in which nothing may be copied as printed."""
@@ -176,24 +169,25 @@ class _Extraction:
         """Put the values in the answer, with their confidence and evidence."""
         if fault := self._schema.fault(values.data):
             raise _NoData(fault)
-        scores = values.confidence()
         answer.text = values.text()
         answer.notices += values.notices()
-        answer.reply = Reply(
-            data=values.data, confidence=scores, min_confidence=min(scores.values())
-        )
-        self._add_evidence(answer, values.conventions)
+        answer.reply = reply = Reply(data=values.data)
+        self._add_evidence(answer, values)
+        reply.confidence = values.confidence()
+        reply.min_confidence = min(reply.confidence.values())
 
-    def _add_evidence(self, answer: Answer, conventions: Conventions = UNKNOWN) -> None:
+    def _add_evidence(self, answer: Answer, values: AnswerFields | None = None) -> None:
         """Add what speaks for or against the values, besides the model's own confidence."""
         if not self._task.as_printed:  # a chat's reply has no place for it
             return
         reply = answer.reply
-        sources, notices = sources_of(reply.data, self._context.media, conventions)
-        reply.sources = {
-            pointer: Source.model_validate(found) for pointer, found in sources.items()
-        }
-        answer.notices += notices
+        reply.sources = {}
+        if values:
+            finder = self._finder(values)
+            found = finder.find(reply.data)
+            reply.sources = {at: Source.model_validate(source) for at, source in found.items()}
+            witness = self._witness(values, finder)
+            answer.notices += witness.mark_unprinted() if witness else finder.notices
         if self._fields.preset:
             checks = run_checks(reply.data) if reply.data else []
             reply.checks = [Check.model_validate(check, from_attributes=True) for check in checks]

@@ -45,7 +45,8 @@ def ocr_words(
 
 
 def _word(fields: list[Any]) -> Word:
-    return Word(*(tuple(field) if isinstance(field, list) else field for field in fields))
+    text, box, cuts, *rest = fields
+    return Word(text, tuple(box), tuple(cuts), *rest)
 
 
 OCR_JOBS = ocr_page, ocr_words
