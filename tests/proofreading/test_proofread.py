@@ -194,3 +194,10 @@ def test_a_table_of_few_values_is_kept_if_right_and_mended_if_not(seed):
         wrong[row][column] = draw.choice([v for v in ("0", "1", "7", "") if v != rows[row][column]])
         text, corrected, differs = checked(pipes(wrong), drawn)
         assert (text == pipes(rows) and corrected) or (differs and not rows[row][column]), wrong
+
+
+def test_what_is_left_out_keeps_its_place_after_a_line_that_the_model_took_for_a_running_head():
+    blocks = Transcription().parse(CLOSING).blocks
+    proof = proofread(blocks, [OPENING], page())
+    assert write(proof.blocks, "markdown") == transcript(opening="")
+    assert proof.margins == [OPENING]

@@ -40,7 +40,7 @@ def excuse(blocks: Sequence[Block], passages: Sequence[Passage], printed: Printe
 def omissions(
     blocks: Sequence[Block], passages: Sequence[Passage], printed: Printed
 ) -> Iterator[Omission]:
-    """In the page's reading order."""
+    """What the page's body lacks, in reading order. `blocks` are without the model's margins."""
     prose = [passage for passage in passages if passage.tokens and not passage.cell]
     starts = {passage.place(0): passage for passage in prose}
     ends = {passage.places[-1]: passage for passage in prose}
@@ -49,7 +49,7 @@ def omissions(
     for place, own in enumerate(printed.owners):
         owners_before.append(owner)
         if own is not None:
-            owner = own
+            owner = own if own < len(blocks) else owner
             claimed.add(printed.segment(place).block)
     by_block = defaultdict(list)
     # A title that is also a running head may have been taken for that.

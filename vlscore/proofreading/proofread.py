@@ -49,17 +49,26 @@ def proofread(
     The blocks' boxes are in the page's units. Nothing counts as left out unless the answer
     `is_whole`. Raises `TimeoutError` once `time.monotonic()` has passed `deadline`.
     """
-    written = [*blocks, *(Block("paragraph", margin) for margin in margins)]
-    check = _Check(written, page, may_correct, deadline)
+    check = _Check(blocks, margins, page, may_correct, deadline)
     if check.find_words():
         check.judge(is_whole)
     else:
         check.give_up()
-    return check.proof(body=len(blocks))
+    return check.proof()
 
 
 class _Check:
-    def __init__(self, blocks: list[Block], page: Page, may_correct: bool, deadline: float) -> None:
+    """One page's check. The margins are checked as further blocks, after the body's."""
+
+    def __init__(
+        self,
+        body: Sequence[Block],
+        margins: Sequence[str],
+        page: Page,
+        may_correct: bool,
+        deadline: float,
+    ) -> None:
+        self._body, blocks = body, [*body, *(Block("paragraph", margin) for margin in margins)]
         self._findings: list[Finding] = []
         self._blocks, self._may_correct, self._deadline = blocks, may_correct, deadline
         self._is_exact = page.origin == "text_layer" and page.has_all_words
@@ -185,7 +194,7 @@ class _Check:
 
     def _add_omissions(self) -> None:
         page = self._printed.page
-        for text, after, block, edit in omissions(self._blocks, self._passages, self._printed):
+        for text, after, block, edit in omissions(self._body, self._passages, self._printed):
             is_added = self._corrects and (page.is_sound or not (block and block.table))
             if self._counts(text):
                 self._note(f"the model left out {quoted(text)}", is_added)
@@ -194,15 +203,12 @@ class _Check:
             if edit:
                 edit[0].edits.append(edit[1])
 
-    def proof(self, body: int) -> Proof:
-        """The outcome. The blocks from `body` on are the margins."""
-        blocks, margins = [*self._added[-1]], []
-        for number in range(len(self._blocks)):
-            if number < body:
-                blocks += self._replaced.get(number) or [self._finished(number)]
-            else:
-                margins.append(self._finished(number).text)
+    def proof(self) -> Proof:
+        blocks = [*self._added[-1]]
+        for number in range(len(self._body)):
+            blocks += self._replaced.get(number) or [self._finished(number)]
             blocks += self._added[number]
+        margins = [self._finished(n).text for n in range(len(self._body), len(self._blocks))]
         return Proof(blocks, margins, self._findings)
 
     def _finished(self, number: int) -> Block:
