@@ -116,8 +116,8 @@ def _with_markers(row: Row, rules: Rules | None) -> Row:
             len(row) == 2 and re.fullmatch(r"[-\u2013*]|\d{1,3}[.)]|\d+(\.\d+)+\.?", marker.text)
         )
         is_near = run.left - marker.right < _MARKER_GAP * run.height
-        belongs = is_marker and is_near and not run.is_figure and re.search(r"\w", run.text)
-        belongs = belongs or (_SIGN.fullmatch(marker.text) and run.is_figure)
+        is_item = is_marker and is_near and re.search(r"\w", run.text)
+        belongs = _SIGN.fullmatch(marker.text) if run.is_figure else is_item
         if belongs and not (rules and rules.is_between_columns(marker.right, run.left, run)):
             joined[-1] = Run.joining([marker, run])
         else:

@@ -53,7 +53,8 @@ class Run:
         self.right: float = max(rights)
         self.top: float = median(tops)
         self.bottom: float = median(bottoms)
-        self.height, self.middle = max(0.1, self.bottom - self.top), (self.top + self.bottom) / 2
+        self.height: float = max(0.1, self.bottom - self.top)
+        self.middle: float = (self.top + self.bottom) / 2
         self.text = " ".join(word.text for word in words)
 
     @classmethod
