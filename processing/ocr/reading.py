@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,9 +26,20 @@ _ELONGATED = 2.0  # a line this much longer than high shows which way it runs
 _TRIAL_LINES = 5  # that are read both ways up
 _SURE = 0.95
 _LEAST_CONFIDENCE = 0.6  # below it are specks, logos and handwriting
+_LEAST_DENSITY = 0.7  # letters to a line's height: Chinese has about one, and Latin two
+_MOST_UNREAD = 0.3  # of all lines' length
+
+
+class Print(NamedTuple):
+    """What OCR made of a picture."""
+
+    lines: list[Line]
+    is_whole: bool  # false if much of it is handwriting, or in a script that the model lacks
 
 
 class Ocr:
+    """A loaded OCR model. One thread may use it at a time."""
+
     def __init__(self, weights: OcrWeights, threads: int) -> None:
         self._detector = Detector(weights.detector, threads)
         self._recogniser = Recogniser(weights.recogniser)
@@ -35,7 +47,7 @@ class Ocr:
 
     def read(
         self, image: Image.Image, size: tuple[float, float], known: Sequence[Box] = ()
-    ) -> list[Line]:
+    ) -> Print:
         """The lines of an RGB picture, with boxes as if it were of that `size`.
 
         Print that stands in the boxes of `known` words is left out.
@@ -43,19 +55,20 @@ class Ocr:
         pixels, scale = _bgr(image), np.divide(size, image.size, dtype=np.float32)
         boxes = np.array(known, np.float32).reshape(-1, 4)
         quads = self._find(pixels)
-        angle = _slant(quads)
+        angle, length = _slant(quads), sum(max(sides(quad)) for quad in quads)
         quads = [_facing(quad, angle) for quad in quads if not _is_covered(quad * scale, boxes)]
         if len(quads) >= MOST_LINES or sum(map(_shape, quads)) > _MOST_PRINT:
             raise RequestError("too_large", "The page has too much print for OCR.")
         if self._is_upside_down(pixels, quads):
             quads = [_turned(quad, 2) for quad in quads]
-        lines = []
+        lines, unread = [], 0.0
         for quad, reading in self._threads.map(partial(self._read_line, pixels), quads):
             words = [_word(span, quad * scale) for span in reading.words]
             words = [word for word in words if not _holds(boxes, _corners(word.box).mean(axis=0))]
             if words and reading.confidence >= _LEAST_CONFIDENCE:
                 lines.append(Line(tuple(words)))
-        return lines
+            unread += sides(quad)[0] * _is_unread(quad, reading)
+        return Print(lines, is_whole=unread <= _MOST_UNREAD * length)
 
     def read_words(
         self, image: Image.Image, size: tuple[float, float], words: Sequence[Word]
@@ -106,6 +119,12 @@ def _bgr(image: Image.Image) -> Pixels:
 def _shape(quad: Quad) -> float:
     length, height = sides(quad)
     return length / max(height, 1)
+
+
+def _is_unread(quad: Quad, reading: Reading) -> bool:
+    """The recogniser passes over letters that it does not know, and is sure of the rest."""
+    letters = sum(len(span.text) for span in reading.words)
+    return reading.confidence < _LEAST_CONFIDENCE or letters < _LEAST_DENSITY * _shape(quad)
 
 
 def _turned(quad: Quad, quarters: int) -> Quad:

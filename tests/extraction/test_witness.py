@@ -43,15 +43,16 @@ def page_of(text):
 class Case:
     """An answer about BILL with one field of interest, written with probability `sure`."""
 
-    def __init__(self, key, kind, value, sure=0.6, has_prompt=False):
+    def __init__(self, key, kind, value, sure=0.6, has_prompt=False, origin="text_layer"):
         schema = read({"type": "object", "properties": {"amount_due": NUMBER, key: kind}})
         pieces = '{"amount_due": ', "140.90", f', "{key}": ', json.dumps(value), "}"
         tokens = [Logprob(piece.encode(), 0.0) for piece in pieces]
         tokens[3] = tokens[3]._replace(logprob=math.log(sure))
         leaves = scored_leaves(tokens)
         self.fields = AnswerFields("".join(pieces), leaves, schema, as_printed=True, pages=[BILL])
-        finder = SourceFinder({PageNumber(0, 1): page_of(BILL)}, self.fields.conventions)
-        self.witness = Witness(self.fields, finder, BILL, has_prompt, is_ours=False)
+        page = page_of(BILL)._replace(origin=origin)
+        finder = SourceFinder({PageNumber(0, 1): page}, self.fields.conventions)
+        self.witness = Witness(self.fields, finder, [page], has_prompt, is_ours=False)
         self.key, self.leaf = key, leaves[-1]
 
     def after(self, *answers):
@@ -102,6 +103,12 @@ def test_a_value_that_is_printed_or_was_to_be_worked_out_keeps_it(key, kind, val
     case = Case(key, kind, value)
     assert case.witness.mark_unprinted() == []
     assert case.fields[(key,)].score == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize(("origin", "warnings"), [("text_layer", 1), ("ocr", 0)])
+@pytest.mark.parametrize("name", ["Щит", "Việt", "한국"])
+def test_ocr_is_no_witness_to_letters_that_it_cannot_read(name, origin, warnings):
+    assert len(Case("vendor", STRING, name, origin=origin).witness.mark_unprinted()) == warnings
 
 
 def test_a_printed_opinion_beats_a_surer_one_that_is_not():

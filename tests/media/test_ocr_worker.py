@@ -14,6 +14,7 @@ from processing.ocr.fonts import is_mismapped
 from processing.ocr.models import Recogniser
 from processing.ocr.weights import OcrWeights, find_weights
 from processing.pages import Pages
+from vlscore.contract.fields import RequestFields
 from vlscore.contract.request import Request, Upload
 from vlscore.contract.settings import Settings
 from vlscore.media.allowance import Allowance
@@ -44,10 +45,11 @@ def ocr():
 
 @pytest.fixture
 def read(workers, ocr):
-    def read(data, worker=ocr, **limits):
+    def read(data, worker=ocr, key=None, **limits):
         reader, upload = FileReader(workers, Settings(), Allowance(**limits)), Upload(data, "file")
         [picture], _ = reader.open_file(upload, Pages())
-        return PageReader(Request([upload], {}, 64, 1e6), reader, worker).page(0, picture)
+        request = Request([upload], {}, 64, 1e6, fields=RequestFields(prompt_cache_key=key))
+        return PageReader(request, reader, worker).page(0, picture)
 
     return read
 
@@ -90,11 +92,11 @@ def test_a_killed_worker_is_replaced(read, ocr):
     assert read(saved(scan(width=440)[0])).text == TEXT
 
 
-def test_with_no_time_only_a_page_that_was_read_before_has_words(read):
+def test_with_no_time_only_a_page_that_was_read_under_the_same_key_has_words(read):
     page = read(data := saved(scan(width=450)[0]))
     assert read(data, arrived=time.monotonic(), deadline=0) == page
     with pytest.raises(RequestError, match="no time to read `file` by OCR"):
-        read(saved(scan(width=460)[0]), arrived=time.monotonic(), deadline=0)
+        read(data, key="another", arrived=time.monotonic(), deadline=0)
 
 
 def test_the_memory_for_a_scan_is_reserved_and_given_back(read):

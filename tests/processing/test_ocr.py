@@ -1,8 +1,11 @@
 """OCR of pictures that the tests draw, on the trained weights."""
 
+from pathlib import Path
+
+import matplotlib
 import numpy as np
 import pytest
-from PIL import Image, ImageChops, ImageDraw
+from PIL import Image, ImageChops, ImageDraw, ImageFont
 
 from processing.errors import RequestError, StartupError
 from processing.ocr import reading
@@ -28,7 +31,7 @@ def turned(image, degrees):
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270, 7, 160, 290])
 def test_a_scan_is_read_whichever_way_it_lies(ocr, degrees):
     image, boxes = scan()
-    lines = ocr.read(lying := turned(image, degrees), lying.size)
+    lines = ocr.read(lying := turned(image, degrees), lying.size).lines
     assert {line.text for line in lines} == CELLS
     assert {word.turn for line in lines for word in line.words} == {round(degrees / 90) % 4}
 
@@ -40,7 +43,7 @@ def test_a_scan_is_read_whichever_way_it_lies(ocr, degrees):
 
 def test_boxes_are_in_the_units_that_are_asked_for(ocr):
     image, boxes = scan()
-    lines = ocr.read(image, (image.width / 2, image.height / 2))
+    lines = ocr.read(image, (image.width / 2, image.height / 2)).lines
     [date] = [line.words[1] for line in lines if line.text.startswith("Date")]
     left, top, right, bottom = (edge / 2 for edge in boxes["Date 14/03/2024"])
     assert holds(date.box, (left + 26, top, right, bottom), slack=6)
@@ -50,27 +53,36 @@ def test_boxes_are_in_the_units_that_are_asked_for(ocr):
 def test_a_long_receipt_loses_no_line_where_the_detectors_bands_meet(ocr):
     amounts = [f"{n}.{n * 37 % 100:02}" for n in range(10, 110)]
     image, _ = scan([("", amount) for amount in amounts], width=300, size=16)
-    assert sorted(line.text for line in ocr.read(image, image.size)) == sorted(amounts)
+    assert sorted(line.text for line in ocr.read(image, image.size).lines) == sorted(amounts)
 
 
 def test_a_line_that_runs_up_the_margin_is_read_too(ocr):
     image, _ = scan(width=520)
     image.paste(turned(scan([("Copy 48213", "")], 170)[0], 270), (260, 40))
-    [line] = [line for line in ocr.read(image, image.size) if line.text not in CELLS]
+    [line] = [line for line in ocr.read(image, image.size).lines if line.text not in CELLS]
     assert (line.text, line.words[0].turn) == ("Copy 48213", 3)
 
 
 @pytest.mark.parametrize("size", [(500, 400), (1, 1), (3, 2000), (2000, 3)])
 def test_noise_has_no_words(ocr, size):
     noise = np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8)
-    assert ocr.read(Image.fromarray(noise), size) == []
+    assert ocr.read(Image.fromarray(noise), size).lines == []
+
+
+def test_a_page_in_a_script_that_ocr_lacks_is_not_whole(ocr):
+    assert ocr.read(scan()[0], (1, 1)).is_whole
+    font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 22)
+    image = Image.new("RGB", (320, 130), "white")
+    text = "Поставщик Ромашка\nХлеб ржаной 4,20\nИтого 17,95"  # noqa: RUF001
+    ImageDraw.Draw(image).text((15, 10), text, "black", font, spacing=16)
+    assert not ocr.read(image, (1, 1)).is_whole
 
 
 def test_known_words_are_left_out(ocr):
     image, boxes = scan()
     left, top, _, bottom = boxes["Date 14/03/2024"]
     known = [boxes["Total"], boxes["Rye bread"], (left, top, left + 50, bottom)]
-    found = {line.text for line in ocr.read(image, image.size, known)}
+    found = {line.text for line in ocr.read(image, image.size, known).lines}
     assert found == CELLS - {"Total", "Rye bread", "Date 14/03/2024"} | {"14/03/2024"}
 
 

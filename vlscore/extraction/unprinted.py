@@ -24,6 +24,7 @@ _WORKED_OUT = regex.compile(
 _CHOSEN = regex.compile(
     r"\b(type|kind|count|score|rating|confidence|sentiment|language|reason|currency|country)\b"
 )
+_UNKNOWN_TO_OCR = regex.compile(r"(?V1)[\p{L}--[\x00-\u017f\p{Han}\p{scx=Hira}\p{scx=Kana}]]")
 _NAMED = regex.compile(
     r"\b(vendor|supplier|seller|merchant|company|store|shop|issuer|customer|buyer)( name)?$"
     r"|\b(address|e ?mail|number|id|iban|reference)$"
@@ -32,8 +33,13 @@ _NAMED = regex.compile(
 
 def has_every_word(pages: Sequence[Page | None]) -> bool:
     """Whether a value that these pages' words lack is not printed at all."""
-    is_whole = all(page and (page.has_all_words or page.origin == "ocr") for page in pages)
+    is_whole = all(page and page.has_all_words for page in pages)
     return is_whole and any(page and page.words for page in pages)
+
+
+def is_beyond_ocr(value: Any) -> bool:
+    """Whether a value has a letter that OCR would have left out."""
+    return isinstance(value, str) and bool(_UNKNOWN_TO_OCR.search(value))
 
 
 def is_unprinted(path: Path, value: Any, description: str, finder: SourceFinder) -> bool:

@@ -5,11 +5,13 @@ a value that is not printed counts little. The print beside a known caption vote
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import regex
 
 from processing.errors import Notice, quoted
+from processing.page import Page
 
 from ..contract.pointers import Path
 from ..contract.request import Logprob
@@ -20,7 +22,7 @@ from .fields import DOUBTFUL, AnswerFields, Field, Opinion, is_same
 from .plain_question import asking_for, stated_value
 from .roles import Role, role_of
 from .sources import SourceFinder
-from .unprinted import is_unprinted
+from .unprinted import is_beyond_ocr, is_unprinted
 
 _BEYOND_DOUBT = 0.99  # for printed values, since a model is often fairly sure of the wrong line
 _UNPRINTED_WEIGHT = 0.25  # not nothing, as OCR errs too
@@ -35,16 +37,23 @@ class _Vote(NamedTuple):
 
 
 class Witness:
-    """For one answer. `finder` has every word of its pages, and `text` is their text.
+    """For one answer. `finder` searches its `pages`, whose every word was read.
 
     A field that the caller has explained means what they say, so it gets no hints. That is every
     field with a prompt, and one with a description unless the schema `is_ours`.
     """
 
     def __init__(
-        self, fields: AnswerFields, finder: SourceFinder, text: str, has_prompt: bool, is_ours: bool
+        self,
+        fields: AnswerFields,
+        finder: SourceFinder,
+        pages: Sequence[Page],
+        has_prompt: bool,
+        is_ours: bool,
     ) -> None:
-        self._fields, self._finder, self._text = fields, finder, text
+        self._fields, self._finder = fields, finder
+        self._text = "\n".join(page.text for page in pages)
+        self._is_by_ocr = any(page.origin == "ocr" for page in pages)
         self._has_prompt, self._is_ours = has_prompt, is_ours
         self._is_bill = any(role_of(field.leaf.path) is Role.SUM for field in fields)
         self._votes: dict[Path, list[_Vote]] = {}
@@ -91,7 +100,7 @@ class Witness:
         return (_BEYOND_DOUBT if is_printed else DOUBTFUL) - field.score
 
     def _lacks(self, path: Path, value: object) -> bool:
-        if self._fields.is_listed(path):
+        if self._fields.is_listed(path) or (self._is_by_ocr and is_beyond_ocr(value)):
             return False
         return is_unprinted(path, value, self._fields.description(path) or "", self._finder)
 

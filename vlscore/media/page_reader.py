@@ -16,6 +16,7 @@ from processing.pdf.rendering import is_pdf
 from processing.picture import Picture
 
 from ..contract.request import Request
+from ..engine.cache_scope import CacheScope
 from .workers.ocr import OcrWorker, Scan
 from .workers.reader import FileReader
 
@@ -98,6 +99,8 @@ class PageReader:
     def _by_ocr(self, ocr: OcrWorker, file: int, picture: Picture, layer: Page | None) -> Page:
         upload, allowance = self.request.uploads[file], self.reader.allowance
         digest = (upload.digest or hashlib.sha256(upload.data).digest()) + b"%d" % picture.page
+        # A quick answer tells that a file was sent before, so each key has pages of its own.
+        digest = CacheScope.of(self.request.fields.prompt_cache_key).features_key(digest)
         if page := ocr.remembered(digest):
             return page
         # A worker that is stopped at the deadline must load again, so none starts in vain.

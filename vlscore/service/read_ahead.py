@@ -70,7 +70,9 @@ class ReadAhead:
                 each = pages.ocr.page_seconds if pages.ocr and pages.is_picture(file) else 0
                 ticket.seconds = self._plan.seconds + each * (len(pictures) - done)
                 page = pages.page(file, picture)
-                self._texts.append(page.text if page else "")
+                # The scraps of a script that OCR cannot read would only mislead the model.
+                is_scraps = page and page.origin == "ocr" and not page.has_all_words
+                self._texts.append(page.text if page and not is_scraps else "")
         except RequestError as error:
             self._note(error)
         finally:

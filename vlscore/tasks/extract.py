@@ -150,9 +150,9 @@ class _Extraction:
         """There is none if a value could be printed where no words were read."""
         if finder.notices or not has_every_word(self._pages):
             return None
-        text = "\n".join(page.text for page in self._pages if page)
+        pages = [page for page in self._pages if page]
         has_prompt = bool((self._fields.prompt or "").strip())
-        return Witness(values, finder, text, has_prompt, is_ours=bool(self._fields.preset))
+        return Witness(values, finder, pages, has_prompt, is_ours=bool(self._fields.preset))
 
     def _write_strictly(self, values: AnswerFields) -> Turns[AnswerFields]:
         """Fill the unread values from a second JSON, in which nothing may be copied as printed."""

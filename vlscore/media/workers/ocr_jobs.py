@@ -32,8 +32,11 @@ def ocr_page(
     ocr, began = _loaded(*model), time.monotonic()
     lines = [Line(tuple(map(_word, words))) for [words] in known]
     boxes = [word.box for line in lines for word in line.words]
-    lines += ocr.read(Image.frombytes("RGB", pixels, data), size, boxes)
-    yield {"page": lay_out(lines, size, "ocr"), "seconds": time.monotonic() - began}, b""
+    found = ocr.read(Image.frombytes("RGB", pixels, data), size, boxes)
+    page = lay_out(lines + found.lines, size, "ocr")
+    if not found.is_whole:
+        page = page._replace(flaw="OCR could not read much of its print", has_all_words=False)
+    yield {"page": page, "seconds": time.monotonic() - began}, b""
 
 
 def ocr_words(
