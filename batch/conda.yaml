@@ -32,6 +32,7 @@ dependencies:
       - jinja2==3.1.6
       - jsonschema==4.26.0
       - llguidance==1.9.1
+      - lxml==6.2.1
       - markdown-it-py==4.4.0
       - num2words==0.5.14
       - openpyxl==3.1.5
@@ -47,6 +48,7 @@ dependencies:
       - pylatexenc==2.11
       - pypdfium2==5.15.2
       - python-calamine==0.11.0
+      - python-stdnum==2.2
       - pyyaml==6.0.5
       - qwen-vl-utils==0.0.14
       - rapidfuzz==4.0.1

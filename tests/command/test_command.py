@@ -192,7 +192,8 @@ def test_the_summary_counts_what_is_wrong_with_rows_that_are_no_errors(tiny, sco
     (folder := tmp_path / "in").mkdir()
     words = ["batch", folder, "--out", tmp_path / "out", "--model", tiny()[0], "--no-recheck"]
     wrong = dict.fromkeys(SCHEMAS["receipt"]["properties"])
-    wrong |= {"line_items": [], "subtotal": 10, "tax": 1, "total": 99}
+    wrong |= {"line_items": [], "subtotal": 10, "tax": 1, "total": 99, "document_type": "receipt"}
+    del wrong["currency_code"]  # a rule gives it
     mosaic(1).save(folder / "a.png")
     with writing(score, json.dumps(wrong)):
         summary = invoke(*words, "--preset", "receipt").stdout

@@ -11,18 +11,18 @@ from vlscore.contract.pointers import leaves, pointer
 from vlscore.contract.request import Logprob
 from vlscore.extraction.confidence import scored_leaves
 from vlscore.extraction.fields import AnswerFields
-from vlscore.invoices.presets import SCHEMAS
+from vlscore.invoices.presets import ESSENTIALS, preset_schema
 
 from ..schema.test_schemas import read
 
-INVOICE = read(SCHEMAS["invoice"])
+KEYS = "description", "quantity", "unit_price", "amount"
+INVOICE = read(preset_schema("invoice", [*ESSENTIALS, *(f"line_items.{key}" for key in KEYS)]))
 QUANTITY, PRICE, AMOUNT = (f"/line_items/0/{key}" for key in ("quantity", "unit_price", "amount"))
 
 
 def invoice(line=None, page="", locale=None, **written):
-    keys = "description", "quantity", "unit_price", "amount"
-    lines = [dict(zip(keys, ("Diesel", *line), strict=True))] if line else []
-    answer = dict.fromkeys(SCHEMAS["invoice"]["properties"]) | written | {"line_items": lines}
+    lines = [dict(zip(KEYS, ("Diesel", *line), strict=True))] if line else []
+    answer = dict.fromkeys(ESSENTIALS) | written | {"line_items": lines}
     text = json.dumps(answer, ensure_ascii=False)
     found = scored_leaves([Logprob(bytes([byte]), -0.01) for byte in text.encode()])
     return AnswerFields(text, found, INVOICE, as_printed=True, locale=locale, pages=[page])

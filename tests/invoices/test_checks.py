@@ -7,10 +7,12 @@ import pytest
 
 from vlscore.invoices.checks import run_checks, suspects
 
+from ..support.e_invoices import DATA
+
 
 def invoice(rows, subtotal, tax, total, **more):
     lines = [dict(zip(("quantity", "unit_price", "amount"), row, strict=True)) for row in rows]
-    amounts = {"subtotal": subtotal, "tax": tax, "total": total}
+    amounts = {"subtotal": subtotal, "discount": None, "shipping": None, "tax": tax, "total": total}
     return {"date": "2024-03-15", "line_items": lines} | amounts | more
 
 
@@ -87,3 +89,95 @@ def test_any_one_misread_digit_above_the_cents_fails_a_check():
         other = draw.choice([digit for digit in "123456789" if digit != text[place]])
         holder[key] = Decimal(text[:place] + other + text[place + 1 :])
         assert failed(data), (key, text, data)
+
+
+def with_line(quantity, price, amount, **terms):
+    line = {"quantity": quantity, "unit_price": price, "amount": amount} | terms
+    return invoice([], amount, None, amount) | {"line_items": [line]}
+
+
+@pytest.mark.parametrize(
+    ("data", "names"),
+    [
+        (with_line(1, 50, 40), "line_amounts"),
+        (with_line(1, 50, 40, discount=10), ""),
+        (with_line(1, 50, 40, discount=20), ""),  # per cent
+        (with_line(3, 50, 128.85, discount=7.05), ""),  # for each unit
+        (with_line(1, 50, 57.77, discount=-7.77), ""),
+        (with_line(1, 50, 40, discount=5), "line_amounts"),
+        (with_line(1, 50, 48.44, discount=-9.29, tax_rate=19), ""),
+        (with_line(1, 50, 54.05, tax_rate=8.1), ""),
+        (with_line(1, 50, 54.05, tax_rate=19), "line_amounts"),
+    ],
+)
+def test_a_line_is_held_to_its_own_discount_and_rate(data, names):
+    assert failed(data) == names.split()
+
+
+def taxes(*rows):
+    return {"taxes": [dict(zip(("rate", "base", "amount"), row, strict=True)) for row in rows]}
+
+
+@pytest.mark.parametrize(
+    ("changes", "names"),
+    [
+        ({}, ""),
+        (taxes((9.5, 960, 91.2), (9.5, 960, 91.2), (0, 40, 0)), ""),
+        (taxes((19, 1142.4, 182.4)), ""),  # the base includes the tax
+        (taxes((19, -960, 182.43)), ""),
+        (taxes((None, None, 182.4)), ""),
+        (taxes((16, 960, 182.4)), "tax_by_rate"),
+        (taxes((19, 480, 91.2)), "tax_by_rate"),
+        ({"amount_due": 0}, ""),
+        ({"amount_due": 1143}, ""),
+        ({"amount_due": 9424}, "amount_due"),
+        ({"iban": "de89 3704 0044 0532 0130 00"}, ""),
+        ({"iban": "DE89370400440532018000"}, "iban"),
+        ({"iban": "DE8937040044053201300"}, "iban"),
+        ({"vendor_tax_id": "DE 136 695 978"}, "vendor_tax_id"),
+        ({"customer_tax_id": "ATU13585628"}, "customer_tax_id"),
+        ({"customer_tax_id": "27AAPFU0939F1ZO"}, "customer_tax_id"),
+        ({"document_type": "other"}, "document_type"),
+        (dict.fromkeys(["iban", "vendor_tax_id", "document_type", "amount_due"]), ""),
+    ],
+    ids=str,
+)
+def test_taxes_the_amount_due_and_check_digits(changes, names):
+    assert failed(DATA | changes) == names.split()
+
+
+@pytest.mark.parametrize(
+    "tax_id",
+    [
+        *("201/113/40209", "12-3456789", "DEM8801152E9", "AABCT1234F", "ESPMRA80A01H501U"),
+        *("B58378431", "DE123456789012345", "51 824 753 556", "NOT REGISTERED", "é"),
+    ],
+)
+def test_a_tax_id_of_an_unknown_kind_is_not_checked(tax_id):
+    assert "vendor_tax_id" not in [c.name for c in run_checks(DATA | {"vendor_tax_id": tax_id})]
+
+
+@pytest.mark.parametrize(
+    "tax_id",
+    [
+        *("CHE-107.787.577 MWST", "NO 995 525 828 MVA", "GB 980 7806 84", "EL 094259216"),
+        *("NL004495445B01", "BE 0403.019.261", "27AAPFU0939F1ZV", "16.727.230/0001-97"),
+    ],
+)
+def test_a_right_tax_id_passes_however_it_is_printed(tax_id):
+    [check] = run_checks({"vendor_tax_id": tax_id})
+    assert check.passed
+
+
+def test_the_amount_due_follows_a_known_payment():
+    def passes(due, paid):
+        return run_checks({"total": 100, "amount_due": due}, paid)[-1].passed
+
+    assert [passes(70, 30), passes(130, -30), passes(70, 0)] == [True, True, False]
+
+
+def test_a_check_whose_fields_were_not_asked_for_is_left_out():
+    few = {key: DATA[key] for key in ("subtotal", "tax", "total")}
+    assert [check.name for check in run_checks(few)] == ["has_total", "tax"]
+    assert run_checks({"vendor": "A", "line_items": [{"amount": 1}]}) == []
+    assert [check.name for check in run_checks(DATA, asked=["date"])] == ["date"]

@@ -5,8 +5,11 @@ from datetime import date, timedelta
 
 import pytest
 
+from vlscore.contract.reply import Reply
+from vlscore.contract.review import doubts
 from vlscore.invoices.checks import run_checks
 
+from ..support.e_invoices import DATA, page
 from ..support.pdfs import bill
 from ..support.pictures import b64
 from ..support.scripted import writing
@@ -95,9 +98,13 @@ def test_a_wrong_value_fails_its_check(changes, failed):
     assert [c.name for c in run_checks(INVOICE | changes) if not c.passed] == failed.split()
 
 
-def asked(score, answer, **fields):
+FIRST_FIELDS = [*list(INVOICE)[:-1], *(f"line_items.{key}" for key in LINES[0])]
+
+
+def asked(score, answer, file=PDF, **fields):
+    fields.setdefault("fields", FIRST_FIELDS)
     with writing(score, json.dumps(answer)):
-        return score(file=b64(PDF), recheck=False, max_image_tokens=16, **fields)
+        return score(file=b64(file), recheck=False, page_text=False, max_image_tokens=16, **fields)
 
 
 def test_an_invoice_comes_converted_checked_and_found(score):
@@ -143,3 +150,47 @@ def test_an_answer_with_no_data_has_no_checks(score):
 def test_a_wrong_preset_is_refused_with_the_right_ones(score):
     assert "'invoice' or 'receipt'" in score(prompt="Go", preset="bill")["error"]["message"]
     assert "Give one of" in score(prompt="Go", preset="invoice", schema={})["error"]["message"]
+
+
+def test_the_model_writes_every_field_but_the_code_and_rules_put_some_right(score):
+    written = DATA | {"iban": "DE89 3704 0044 0582 0130 00", "document_type": "other"}
+    written["taxes"] = [DATA["taxes"][0] | {"rate": "19 %"}]
+    del written["currency_code"]
+    reply = asked(score, written, page(), preset="invoice", fields=None)
+    assert (reply["from"], reply["data"], json.loads(reply["result"])) == ("model", DATA, DATA)
+    assert list(reply["data"]) == list(DATA)
+    assert [check["name"] for check in reply["checks"] if not check["passed"]] == []
+    doubted = {at for doubt in doubts(Reply.model_validate(reply)) for at in doubt.pointers}
+    assert doubted & {"/iban", "/document_type", "/currency_code", "/customer"} == {"/customer"}
+
+
+def test_fields_gives_only_those_in_the_presets_order(score):
+    written = {"currency": "€", "total": 1190, "line_items": [{"amount": 599.4}] * 9}
+    names = "line_items.amount, Currency_Code,total"
+    reply = asked(score, written, preset="invoice", fields=names)
+    kept = {"total": 1190, "currency_code": "EUR", "line_items": [{"amount": 599.4}]}
+    assert list(reply["data"].items()) == list(kept.items())
+    assert list(reply["confidence"]) == ["/total", "/currency_code", "/line_items/0/amount"]
+    assert [check["name"] for check in reply["checks"]] == ["has_total"]
+
+
+def test_an_earlier_balance_explains_an_amount_due_above_the_total(score):
+    for due, passed in (1380, True), (1390, False):  # the page prints 190,00
+        written = {"total": 1190, "amount_due": due}
+        reply = asked(score, written, preset="invoice", fields=list(written))
+        assert reply["checks"][-1]["passed"] is passed
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"preset": "invoice", "fields": ["totl"]}, "no field 'totl'. Its `fields` are vendor, "),
+        ({"preset": "receipt", "fields": "line_items.code"}, "no field 'line_items.code'"),
+        ({"preset": "invoice", "fields": [" "]}, "at least one field"),
+        ({"fields": "total"}, "needs a `preset`"),
+    ],
+)
+def test_wrong_fields_are_refused(score, fields, cause):
+    error = score(prompt="Go", **fields)["error"]
+    assert cause in error["message"]
+    assert error["param"] == "fields"

@@ -50,6 +50,16 @@ def _labels(value: Any, info: ValidationInfo) -> Any:
     return labels
 
 
+def _names(value: Any, info: ValidationInfo) -> Any:
+    """A list of names, or text with commas or spaces between them."""
+    value = from_json_text(value, info)
+    if not isinstance(text := _joined(value), str):
+        return value
+    if not (names := text.lower().replace(",", " ").split()):
+        raise ValueError("should name at least one field")
+    return sorted(set(names))  # so that their order does not change a request's digest
+
+
 def _joined(value: Any) -> Any:
     is_texts = isinstance(value, list) and all(isinstance(item, str) for item in value)
     return ", ".join(value) if is_texts else value
@@ -176,6 +186,9 @@ class QuestionFields(GenerationFields):
     page_text: Annotated[bool, Flag("ask batch eval")] = Field(
         True, description="With a schema, show the model each page's words beside its picture."
     )
+    fields: Annotated[
+        Annotated[list[Text], BeforeValidator(_names)] | None, Flag("ask batch eval", repeats=True)
+    ] = Field(None, description="Only these of a preset's fields, such as `total,taxes.rate`.")
 
 
 class RequestFields(QuestionFields, SharedFields):

@@ -145,7 +145,7 @@ class Reply(Part):
         None, description="The probability of all labels together. If it is low, none fits."
     )
     objects: list[Found] | None = None
-    origin: Literal["model", "text_layer"] | None = Field(None, alias="from")
+    origin: Literal["model", "text_layer", "xml"] | None = Field(None, alias="from")
     blocks: list[PageBlock] = Field([], description="A converted page's, in reading order.")
     margins: list[str] = Field([], description="A page's running heads and feet, not in `result`.")
     answers: dict[str, "Reply"] = Field({}, description="With `questions`, in place of `result`.")

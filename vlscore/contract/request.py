@@ -34,6 +34,7 @@ class Extract(NamedTuple):
     schema: dict[str, Any]
     param: str = "schema"  # what errors call the schema
     as_printed: bool = False  # whether dates and amounts may be copied, and then converted
+    e_invoice: Mapping[str, Any] | None = None  # the terms of the file's XML, for a preset
 
 
 class Classify(NamedTuple):

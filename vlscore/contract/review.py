@@ -7,6 +7,7 @@ from .pointers import leaves, pointer
 from .reply import Reply
 
 REVIEW_BELOW = 0.9  # the default threshold of confidence
+DERIVED = ("/currency_code", "/document_type")  # a preset works them out, so they are not printed
 
 # Every other warning, a later release's included, is a reason for review.
 _HARMLESS = {
@@ -93,12 +94,19 @@ def _doubtful_values(answer: Reply, review_below: float) -> Iterator[Doubt]:
     was_searched = answer.sources and all(w.code != "sources_incomplete" for w in answer.warnings)
     for place in values | scores | warned:
         reasons = warned.get(place, [])
-        if was_searched and place not in answer.sources and _could_be_printed(values.get(place)):
+        was_read = was_searched and _is_from_the_page(answer, place)
+        if was_read and place not in answer.sources and _could_be_printed(values.get(place)):
             reasons = reasons or ["It was not found in the document's text."]
         if scores.get(place, 1) < review_below:
             reasons.append(f"Its confidence is below {review_below:g}.")
         if reasons:
             yield Doubt(" ".join(reasons), (place,))
+
+
+def _is_from_the_page(answer: Reply, place: str) -> bool:
+    """An e-invoice's values are exact, however they are printed. Checks compare the main ones."""
+    is_stated = answer.origin == "xml" and answer.confidence.get(place) == 1
+    return not (is_stated or (answer.origin and place in DERIVED))
 
 
 def _could_be_printed(value: Any) -> bool:

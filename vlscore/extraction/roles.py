@@ -32,6 +32,11 @@ def name_of(path: Path) -> str:
 
 
 def role_of(path: Path) -> Role | None:
+    match path:  # in the invoice preset, a list's name says what these are
+        case ("taxes", int(), "rate") | ("line_items", int(), "discount"):
+            return Role.PERCENTAGE
+        case ("taxes", int(), "base"):
+            return Role.SUM
     name = name_of(path)
     if regex.search(r"\bper\b", name) and regex.search("price|cost|rate", name):
         return Role.UNIT_PRICE

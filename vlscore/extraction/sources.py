@@ -54,7 +54,9 @@ class SourceFinder:
                 self._pages[number] = PageIndex(page, conventions)
 
     @classmethod
-    def of(cls, media: Fitted, conventions: Conventions) -> "SourceFinder":
+    def of(
+        cls, media: Fitted, conventions: Conventions, either_sign: bool = False
+    ) -> "SourceFinder":
         """For a request's pages, as far as the first that cannot be read."""
         pages, faults = {}, []
         for file, picture, _ in media.pictures():
@@ -68,7 +70,7 @@ class SourceFinder:
             elif page:
                 pages[PageNumber(file, picture.page)] = page
         deadline = max(media.reader.deadline, time.monotonic() + _GRACE_SECONDS)
-        finder = cls(pages, conventions, deadline)
+        finder = cls(pages, conventions, deadline, either_sign)
         finder.notices = [Notice("sources_incomplete", f) for f in faults[:1]] or finder.notices
         return finder
 

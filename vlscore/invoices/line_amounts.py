@@ -1,6 +1,6 @@
 """Whether a line's quantity times its unit price explains its amount.
 
-A line may also have a discount, a tax or a price for 100 that the preset has no field for. Those
+A line may also have a discount, a tax or a price for 100 that no field of its own gives. Those
 are assumed only where one misread digit would not explain the amount as well.
 """
 
@@ -23,6 +23,8 @@ class Line(NamedTuple):
     price: Decimal
     amount: Decimal
     rounding: Decimal  # the most by which the amount may have been rounded
+    discount: Decimal = Decimal()  # a sum, a sum for each unit, or a percentage
+    tax_rate: Decimal = Decimal()
 
     @property
     def product(self) -> Decimal:
@@ -33,6 +35,16 @@ class Line(NamedTuple):
         last_place = min(CENT, Decimal(1).scaleb(int(self.price.normalize().as_tuple().exponent)))
         slack = self.rounding + self.quantity * factor * min(last_place / 2, self.price * _MOST_OFF)
         return abs(self.product * factor - self.amount) < slack
+
+    def fits_with_its_terms(self) -> bool:
+        """Whether the amount is the product, with or without the line's own discount and tax."""
+        with_tax = 1 + self.tax_rate / 100
+        shares = [Decimal(), self.discount / 100]
+        if self.product:  # an e-invoice's surcharge is a discount below zero
+            shares += [sign * self.discount / self.product for sign in (1, -1)]
+            shares.append(self.discount / self.price)
+        factors = Decimal(1), with_tax, 1 / with_tax
+        return any(self.fits((1 - off) * tax) for off in shares for tax in factors if off <= 1)
 
     def has_hidden_term(self, is_taxed: bool) -> bool:
         """Whether a price for 100, a discount or a tax of its own explains the amount."""

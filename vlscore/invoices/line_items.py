@@ -41,6 +41,8 @@ class LineItems:
 
     def _note(self, tokens: list[Logprob]) -> None:
         data = json.loads(b"".join(token.piece for token in tokens) + _CLOSING)
+        if "line_items" not in data:  # it is in another list
+            return
         last = data["line_items"][-1] if data["line_items"] else {}
         self._copies[key := json.dumps(last)] += 1
         self._whole = tokens
@@ -48,7 +50,8 @@ class LineItems:
             self._unrepeated = tokens
         elif copies > _MOST_COPIES:
             # A till does print an article once for each time that it was scanned.
-            self.is_stuck |= not 0 < copies * _size(last["amount"]) <= _size(data["total"])
+            amount, total = _size(last.get("amount")), _size(data.get("total"))
+            self.is_stuck |= not 0 < copies * amount <= total
 
 
 def _size(amount: Any) -> float:

@@ -12,9 +12,9 @@ from processing.errors import RequestError
 from ..contract.field_types import plain_name
 from ..engine.faults import log, log_fault
 from ..service.admission import Ticket
-from ..service.call import Call, ClientGone
+from ..service.call import ClientGone
 from ..service.each_page import PagedCall
-from ..service.service import Service
+from ..service.service import AnyCall, Service
 from ..wire.chat import ChatRequest
 from ..wire.chat_reply import DONE, ChatReply, event
 from ..wire.pages_stream import page_events
@@ -36,7 +36,7 @@ class Exchange:
         self._service, self._gone, self._began = service, gone, time.monotonic()
         self._id = request_id if re.fullmatch(r"[\w.:-]{1,100}", request_id) else str(uuid.uuid4())
         self._ticket: Ticket | None = None
-        self._call: Call | PagedCall | None = None
+        self._call: AnyCall | None = None
         self._dialect: str | None = None
         self._task: str | None = None
         self._code: str | None = None

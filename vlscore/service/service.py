@@ -5,10 +5,13 @@ from collections.abc import Callable
 from ..contract.request import Outcome, Request
 from .admission import Ticket
 from .call import Call
+from .e_invoice import Answered, with_e_invoice, without_the_model
 from .each_page import PagedCall
 from .launch import Launch
 from .plan import Plan
 from .runtime import Runtime
+
+AnyCall = Call | PagedCall | Answered
 
 
 class Service(Runtime):
@@ -16,12 +19,15 @@ class Service(Runtime):
 
     def start(
         self, request: Request, ticket: Ticket, gone: Callable[[], bool] = lambda: False
-    ) -> Call | PagedCall:
+    ) -> AnyCall:
         """Admit a request and hand it to the engine, or raise a RequestError."""
         allowance = ticket.allowance(request, gone)
         request = self.blobs.fetch(request, allowance)
         if request.each_page:
             return PagedCall(self, request, ticket, gone)
+        request = with_e_invoice(self, request, allowance)
+        if answered := without_the_model(self, request, allowance, ticket.arrived):
+            return answered
         return Launch(self, request, allowance).start(ticket, gone)
 
     def answer(self, request: Request) -> Outcome:

@@ -16,14 +16,13 @@ from functools import cached_property
 from processing.errors import Notice, RequestError
 from processing.page import Page
 
-from ..contract.reply import Check, Reply, Source
+from ..contract.reply import Reply, Source
 from ..contract.request import Answer, Delta, Extract, Question
 from ..extraction.confidence import scored_leaves
 from ..extraction.fields import AnswerFields
 from ..extraction.sources import SourceFinder
 from ..extraction.unprinted import has_every_word
 from ..extraction.witness import Witness
-from ..invoices.checks import run_checks
 from ..invoices.line_items import LineItems
 from ..schema.dialects import is_example
 from ..schema.schema import Schema
@@ -188,6 +187,3 @@ class _Extraction:
             reply.sources = {at: Source.model_validate(source) for at, source in found.items()}
             witness = self._witness(values, finder)
             answer.notices += witness.mark_unprinted() if witness else finder.notices
-        if self._fields.preset:
-            checks = run_checks(reply.data) if reply.data else []
-            reply.checks = [Check.model_validate(check, from_attributes=True) for check in checks]

@@ -7,6 +7,7 @@ from ..contract.request import Question
 from ..extraction.confidence import Leaf
 from ..extraction.fields import DOUBTFUL, AnswerFields
 from ..extraction.witness import Witness
+from ..invoices.presets import ESSENTIALS
 from .base import Context, Turn, Turns, instructed
 from .page_text import with_page_text
 from .steps import ShortAnswer
@@ -26,7 +27,10 @@ class Recheck:
 
     def turns(self, page_text: str) -> Turns[bool]:
         """Returns whether every question was answered in time."""
-        leaves = self._judge.doubtful()[:MOST_RECHECKED]
+        leaves = self._judge.doubtful()
+        if self._question.fields.preset:  # its details must not crowd out the total or the date
+            leaves.sort(key=lambda leaf: leaf.path[0] not in ESSENTIALS)
+        leaves = leaves[:MOST_RECHECKED]
         in_time = yield from self._ask(leaves, page_text)
         if page_text and in_time:
             # A model that is shown OCR's mistakes copies them, so the picture has its own say.

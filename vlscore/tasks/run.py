@@ -12,10 +12,13 @@ from .convert import convert
 from .extract import extract
 from .generate import generate
 from .locate import locate
+from .preset import preset
 
 
 def _turns(question: Question, context: Context) -> Turns[Answer]:
     match task := question.task:
+        case Extract() if question.fields.preset:
+            return preset(question, task, context)
         case Extract():
             return extract(question, task, context)
         case Classify():

@@ -11,7 +11,7 @@ from werkzeug.sansio import multipart
 
 from processing.encoding import UNICODE, decode_text, url_in
 from processing.errors import RequestError
-from processing.files import kind_of
+from processing.files import is_xml, kind_of
 
 from ..contract.field_types import plain_name
 from ..contract.json_text import parse_json
@@ -47,7 +47,7 @@ def parse_body(data: bytes, content_type: str, query: bytes, settings: Settings)
         if boundary and data.lstrip(b"\r\n").startswith(b"--"):
             return _gather([*_form(query), *_parts(data, boundary)])
         kind = kind_of(data) or {"image": "image", "video": "video"}.get(mime.partition("/")[0])
-        if kind or mime == "application/pdf":
+        if kind or mime == "application/pdf" or is_xml(data):
             return _gather([*_form(query), (kind or "image", _file_or_base64(data))])
         if _FORM.match(data):
             return _gather([*_form(query), *_form(data)])
@@ -117,7 +117,7 @@ def _is_file_field(name: str) -> bool:
 def _file_or_base64(data: bytes) -> bytes | str:
     if url_in(data[:64].decode(errors="replace")):  # a blob's name may be in any script
         return _text(data)
-    return data.decode() if not kind_of(data) and data.isascii() else data
+    return data.decode() if data.isascii() and not (kind_of(data) or is_xml(data)) else data
 
 
 def _form(data: bytes) -> list[tuple[str, Any]]:

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..contract.request import Answer, Logprob, Outcome, ToolCall
-from ..service.call import Call
-from ..service.each_page import PagedCall
+from ..service.service import AnyCall
 from .chat import ChatRequest
 from .scoring_reply import circumstances, only_answer
 
@@ -49,7 +48,7 @@ class ChatReply:
             **circumstances(outcome, answer.notices),
         }
 
-    def stream(self, call: Call | PagedCall) -> Iterator[str]:
+    def stream(self, call: AnyCall) -> Iterator[str]:
         """Every event but the last, `DONE`."""
         yield self._chunk({"role": "assistant", "content": ""})
         calls, last_sent = 0, time.monotonic()

@@ -23,7 +23,7 @@ from ..contract.request import (
     upload_part,
 )
 from ..contract.settings import Settings
-from ..invoices.presets import SCHEMAS
+from ..invoices.presets import preset_schema
 from .fields import File, declared_fields, internal_request, upload
 
 _TASKS = ("schema_", "preset", "labels", "locate")
@@ -129,7 +129,7 @@ class ScoringRequest(RequestFields):
         for name, given in self.questions.items():
             own = {field: getattr(given, field) for field in given.model_fields_set}
             if own.keys() & _TASKS:  # a question's own task replaces the default one
-                own = dict.fromkeys(_TASKS) | own
+                own = dict.fromkeys(_TASKS if own.get("preset") else [*_TASKS, "fields"]) | own
             questions[name] = self.question(uploads, settings, **own)
         return questions
 
@@ -146,13 +146,17 @@ def _task(fields: RequestFields, settings: Settings) -> Task | None:
             "Give one of `schema`, `preset`, `labels` and `locate`. For several, use `questions`."
         )
         raise RequestError("invalid_request", message)
+    if fields.preset:
+        return Extract(preset_schema(fields.preset, fields.fields), as_printed=True)
+    if fields.fields is not None:
+        raise RequestError("invalid_request", "`fields` needs a `preset`.", "fields")
     if fields.labels is not None:
         return Classify(_checked_labels(fields.labels, settings))
     if fields.locate is not None:
         if not fields.locate.strip():
             raise RequestError("invalid_request", "`locate` is empty. Say what to find.", "locate")
         return Locate(fields.locate)
-    if (schema := SCHEMAS[fields.preset] if fields.preset else fields.schema_) is None:
+    if (schema := fields.schema_) is None:
         return None
     if not isinstance(schema, dict):
         message = "`schema` should be a JSON Schema object."

@@ -6,6 +6,7 @@ from typing import Any
 
 from PIL import Image
 
+from processing.einvoice.reading import read_e_invoice
 from processing.files import count_pages, open_file
 from processing.pages import Pages
 from processing.pdf.page_reading import read_page
@@ -48,6 +49,10 @@ def text(data: bytes, max_pixels: int, **pages: Any) -> Iterator[Message]:
     yield {"text": stored_text(data, **pages)}, b""
 
 
+def e_invoice(data: bytes, param: str, max_pixels: int) -> Iterator[Message]:
+    yield {"terms": read_e_invoice(data, param)}, b""
+
+
 def probe_clip(data: bytes, **limits: Any) -> Iterator[Message]:
     from processing.footage import index_clip  # FFmpeg is large, and most services never need it
 
@@ -62,5 +67,6 @@ def render_clip(data: bytes, footage: Any, target: Any, **rest: Any) -> Iterator
 
 
 JOBS: dict[str, Callable[..., Iterator[Message]]] = {
-    job.__name__: job for job in (count, probe, render, page, text, probe_clip, render_clip)
+    job.__name__: job
+    for job in (count, probe, render, page, text, e_invoice, probe_clip, render_clip)
 } | {job.__name__: job for job in OCR_JOBS}

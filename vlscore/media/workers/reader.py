@@ -76,6 +76,12 @@ class FileReader:
         [(found, _)] = self._run("page", upload, number=number)
         return _PAGE.validate_python(found["page"])
 
+    def e_invoice(self, upload: Upload) -> dict[str, Any] | None:
+        """The terms of a bare e-invoice, or of the one attached to a PDF if it has one."""
+        [(found, _)] = self._run("e_invoice", upload)
+        terms: dict[str, Any] | None = found["terms"]
+        return terms
+
     def stored_text(self, upload: Upload, pages: list[int], limit: int, reserved: int) -> str:
         [(found, _)] = self._run("text", upload, reserved, numbers=pages, limit=limit)
         return str(found["text"])

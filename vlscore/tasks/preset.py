@@ -1,0 +1,151 @@
+"""`preset`: an invoice's or a receipt's values, with `checks`.
+
+They come from an e-invoice's XML if there is one, and the model reads only what that cannot state.
+Otherwise the model reads them all, and rules put right those that the pages' words settle.
+"""
+
+import json
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+from processing.errors import Notice, RequestError
+from processing.page import Page
+
+from ..contract.pointers import leaves, pointer
+from ..contract.reply import Check, Source
+from ..contract.request import Answer, Extract, Question
+from ..contract.review import DERIVED
+from ..extraction.sources import SourceFinder
+from ..invoices.checks import run_checks
+from ..invoices.derived import findings
+from ..invoices.e_invoice import EInvoice
+from ..invoices.presets import field_names, preset_schema, selected
+from ..media.visuals import Fitted
+from ..values.conventions import Conventions
+from .base import Context, Turns
+from .extract import extract
+
+_MUST_BE_PRINTED = {"total": "total", "invoice_number": "invoice number", "iban": "IBAN"}
+
+
+def preset(question: Question, task: Extract, context: Context) -> Turns[Answer]:
+    """The task of a `preset`. `task.schema` has the fields that were asked for."""
+    if task.e_invoice:
+        rest = Answer()
+        if names := left_to_the_model(task):
+            rest = yield from _read(question, task, context, names)
+        return from_xml(question, task, context.media, rest)
+
+    answer = yield from _read(question, task, context, field_names(task.schema))
+    reply = answer.reply
+    reply.origin, reply.checks = "model", []
+    if reply.data:
+        _keep_only(answer, selected(reply.data, task.schema))
+        reply.checks = run_checks(reply.data, _printed_payment(reply.data, question, context.media))
+    return answer
+
+
+def left_to_the_model(task: Extract) -> list[str]:
+    """The fields that were asked for, and that the task's e-invoice has no place for."""
+    assert task.e_invoice
+    left_out = EInvoice(task.e_invoice).left_out
+    return [name for name in field_names(task.schema) if name.partition(".")[0] in left_out]
+
+
+def from_xml(question: Question, task: Extract, media: Fitted, answer: Answer) -> Answer:
+    """Add an e-invoice's values to the model's answer about the rest, which may be an empty one."""
+    assert task.e_invoice
+    invoice, reply, read = EInvoice(task.e_invoice), answer.reply, answer.reply.data or {}
+    asked = selected(invoice.data, task.schema)
+    stated = {key: value for key, value in asked.items() if key not in read}
+    is_credit = invoice.data["document_type"] == "credit_note"  # its page may print minus signs
+    finder = SourceFinder.of(media, Conventions(question.fields.locale), either_sign=is_credit)
+    found = finder.find({key: value for key, value in stated.items() if key != "document_type"})
+
+    reply.origin = "xml"
+    reply.sources = reply.sources | {at: Source.model_validate(s) for at, s in found.items()}
+    reply.confidence = reply.confidence | {pointer(path): 1.0 for path, _ in leaves(stated)}
+    notices = [*invoice.notices, *finder.notices, *map(_about_the_rest, answer.notices)]
+    answer.notices = list(dict.fromkeys(notices))
+    _keep_only(answer, asked | read)
+    reply.checks = run_checks(invoice.data | read, invoice.paid, field_names(task.schema))
+    if _pages(media) and not finder.notices:
+        reply.checks += _printed_checks(stated, finder)
+    return answer
+
+
+def _read(question: Question, task: Extract, context: Context, names: list[str]) -> Turns[Answer]:
+    """Have the model read some fields, and then apply the rules to them."""
+    fields = question.fields
+    assert fields.preset
+    written = ["currency" if name == "currency_code" else name for name in names]
+    schema = preset_schema(fields.preset, written)
+    answer = yield from extract(question, task._replace(schema=schema), context)
+    reply = answer.reply
+    if not reply.data:
+        return answer
+
+    pages = _pages(context.media)
+    finder = SourceFinder.of(context.media, Conventions(fields.locale))
+    for key, value, score in findings(reply.data, reply.confidence, pages, fields):
+        at = pointer((key,))
+        source = None if key == "document_type" else finder.find({key: value}).get(at)
+        reply.data[key], reply.confidence[at] = value, score
+        reply.sources.pop(at, None)
+        if source:
+            reply.sources[at] = Source.model_validate(source)
+        if source or value is None or at in DERIVED:  # warnings were about the model's value
+            answer.notices = [notice for notice in answer.notices if notice.pointer != at]
+    return answer
+
+
+def _pages(media: Fitted) -> list[Page]:
+    """The pages with words. There are none if a page with print on it could not be read."""
+    try:
+        pages = [media.pages.page(file, picture) for file, picture, _ in media.pictures()]
+    except RequestError:  # `sources` has the warning
+        return []
+    if any(page is None or not (page.words or page.is_sound) for page in pages):
+        return []
+    return [page for page in pages if page and page.words]
+
+
+def _keep_only(answer: Answer, data: dict[str, Any]) -> None:
+    """Make `data` the answer, and drop the scores, sources and warnings of any other value."""
+    reply = answer.reply
+    places = dict.fromkeys(pointer(path) for path, _ in leaves(data))
+    answer.text = json.dumps(data, ensure_ascii=False)
+    answer.notices = [n for n in answer.notices if n.pointer is None or n.pointer in places]
+    reply.data = data
+    reply.confidence = {at: reply.confidence[at] for at in places if at in reply.confidence}
+    reply.sources = {at: reply.sources[at] for at in places if at in reply.sources}
+    reply.min_confidence = min(reply.confidence.values())
+
+
+def _about_the_rest(notice: Notice) -> Notice:
+    """Beside an e-invoice's values, a model that gave none has not left the reply without data."""
+    if notice.code != "no_data":
+        return notice
+    message = "The model's answer was not whole, so the fields that the XML leaves out are empty."
+    return Notice("lines_cut_short", message)
+
+
+def _printed_checks(stated: dict[str, Any], finder: SourceFinder) -> Iterator[Check]:
+    """A person approves the page, and the XML is what gets paid, so they must agree."""
+    for key, name in _MUST_BE_PRINTED.items():
+        if (value := stated.get(key)) is not None:
+            passed = finder.is_printed(value)
+            shown = f"{value:.2f}" if key == "total" else value
+            verb = "print" if passed else "do not print"
+            message = f"The pages {verb} the XML's {name}, {shown}."
+            yield Check(name=f"{key}_printed", passed=passed, message=message, pointers=[f"/{key}"])
+
+
+def _printed_payment(data: dict[str, Any], question: Question, media: Fitted) -> float | None:
+    """The total less the amount due, if a page prints that, as a payment or an earlier balance."""
+    if not (data.get("total") and data.get("amount_due")) or data["total"] == data["amount_due"]:
+        return None
+    paid = float(Decimal(str(data["total"])) - Decimal(str(data["amount_due"])))
+    finder = SourceFinder.of(media, Conventions(question.fields.locale), either_sign=True)
+    return paid if finder.is_printed(paid) else None
