@@ -13,7 +13,7 @@ from ..support.scans import OCR_MODEL, holds, saved, scan
 from ..support.scripted import counting_work, writing
 
 SCHEMA = {"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}
-ASK = {"schema": SCHEMA, "max_image_tokens": 64, "max_new_tokens": 16}
+ASK = {"schema": SCHEMA, "max_image_tokens": 64}
 IMAGE, BOXES = scan()
 SCAN = b64(saved(IMAGE))
 
@@ -110,10 +110,11 @@ def test_the_words_are_prefilled_once_for_all_questions_and_rechecks(score):
     assert sum(rows for call in work[1] for rows in call) < 1.8 * len(seen[0])
 
 
-def test_pages_whose_words_would_take_the_answers_room_are_left_out(score):
+@pytest.mark.parametrize("limit", [{}, {"max_new_tokens": 16}])
+def test_pages_whose_words_would_take_the_answers_room_are_left_out(score, limit):
     files = [pdf("Total 17.95"), pdf(*(f"Item {n} costs {n}.25" for n in range(80)))]
     with mock.patch.object(score.service.text_processor, "context", 600):
-        reply, [first, *_] = shown(score, images=files)
+        reply, [first, *_] = shown(score, images=files, **limit)
     assert ("page 1:\nTotal 17.95" in first, "Item" in first) == (True, False)
     assert (reply["data"], codes(reply)) == ({"total": 17.95}, ["page_text_left_out"])
 

@@ -24,6 +24,7 @@ from .runtime import Runtime
 
 _SHARE = 0.5  # of the time to spare
 _USUAL_ANSWER = 256  # tokens, whose time is not to spare
+_LONG_ANSWER = 4096  # tokens of the context that are kept for an answer with no limit of its own
 
 
 class ReadAhead:
@@ -34,7 +35,7 @@ class ReadAhead:
     ) -> None:
         """`delay` is the predicted seconds to the first token of `plan`."""
         self._runtime, self._ticket, self._allowance, self._plan = runtime, ticket, allowance, plan
-        tokens = min(_USUAL_ANSWER, max(_answer_limits(plan), default=0))
+        tokens = min(_USUAL_ANSWER, max(_answer_limits(plan).values(), default=0))
         needed = delay + tokens * runtime.engine.costs.decode.seconds_each
         now = time.monotonic()
         self._until = now + _SHARE * (allowance.deadline - now - needed)
@@ -51,7 +52,7 @@ class ReadAhead:
             self.is_late = False
             return plan
         if any(self._texts):
-            plan = self._fullest(plan_with)
+            plan = self._fullest(request, plan_with)
         if self._fault:
             message = f"The model was not shown every page's words. {self._fault}"
             plan.media.notices.append(Notice("page_text_left_out", message))
@@ -78,7 +79,7 @@ class ReadAhead:
         finally:
             ticket.seconds = self._plan.seconds
 
-    def _fullest(self, plan_with: Callable[[str], Plan]) -> Plan:
+    def _fullest(self, request: Request, plan_with: Callable[[str], Plan]) -> Plan:
         bare, count = self._plan, len(self._plan.media.pictures())
 
         @cache
@@ -87,7 +88,7 @@ class ReadAhead:
 
         def is_too_many(pages: int) -> bool:
             try:
-                self._check(showing(pages))
+                self._check(request, showing(pages))
             except RequestError as error:
                 self._note(error)
                 return True
@@ -104,10 +105,13 @@ class ReadAhead:
         self._ticket.seconds = plan.seconds
         return plan
 
-    def _check(self, plan: Plan) -> None:
+    def _check(self, request: Request, plan: Plan) -> None:
         """Raise if the words take the room of an answer, or more time than they have."""
-        if _answer_limits(plan) != _answer_limits(self._plan):
-            raise RequestError("context_length_exceeded", "")
+        limits = _answer_limits(plan)
+        for name, room in _answer_limits(self._plan).items():
+            has_limit = request.questions[name].max_tokens is not None
+            if limits.get(name, 0) < (room if has_limit else min(room // 2, _LONG_ANSWER)):
+                raise RequestError("context_length_exceeded", "")
         if time.monotonic() + plan.seconds - self._plan.seconds > self._until:
             raise RequestError("deadline_too_short", "")
 
@@ -122,5 +126,7 @@ class ReadAhead:
             self._fault = error.message
 
 
-def _answer_limits(plan: Plan) -> list[int]:
-    return [each.max_tokens for each in plan.owners if isinstance(each, Generate)]
+def _answer_limits(plan: Plan) -> dict[str, int]:
+    """The most tokens that each question's answer may have."""
+    names, owners = {run: name for name, run in plan.runs.items()}, plan.owners.items()
+    return {names[run]: each.max_tokens for each, run in owners if isinstance(each, Generate)}
