@@ -45,6 +45,8 @@ def unpack(data: bytes) -> Contents:
 
 
 class _PastALimit(RequestError):
+    """The refusal of a whole container, however deep the limit was passed."""
+
     def __init__(self, fault: str) -> None:
         super().__init__("too_large", f"It {fault}. Unpack it into the folder.", "file")
 
@@ -54,6 +56,8 @@ def _fault(message: str) -> RequestError:
 
 
 class _Unpacker:
+    """The unpacking of one container, with its count of files and bytes so far."""
+
     def __init__(self) -> None:
         self.contents: Contents = {}
         self._taken: set[str] = set()

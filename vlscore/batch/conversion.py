@@ -48,6 +48,8 @@ class Target:
 
 
 class Conversion(AbstractContextManager["Conversion"]):
+    """An output folder, with its saved pages and its record of written files."""
+
     def __init__(
         self, request: ScoringRequest, client: Client, out: Path, names: dict[Path, Path]
     ) -> None:
@@ -80,7 +82,7 @@ class Conversion(AbstractContextManager["Conversion"]):
         return Target(source, document, self._name_for(source, document), self._names[source])
 
     def may_write(self, name: Path) -> bool:
-        """Not over a file that we did not write, or that was edited since."""
+        """Whether the name is free, or its file is one that we wrote and nobody edited."""
         return not (self.out / name).exists() or self._outputs.made_from(name) is not None
 
     def write(self, target: Target, reply: Reply) -> Path | None:
@@ -111,7 +113,7 @@ class Conversion(AbstractContextManager["Conversion"]):
         )
 
     def _is_free(self, name: Path, source_id: str, document: Document) -> bool:
-        """False if it holds another document, or pages of this one that this run leaves out."""
+        """Whether writing there would lose no other document, and no pages of this one."""
         if not (self.out / name).exists():
             return True
         old = self._outputs.made_from(name)
@@ -121,7 +123,7 @@ class Conversion(AbstractContextManager["Conversion"]):
         return self._outputs.sources.get(name) in (None, source_id)
 
     def _adopt_first_format(self, file: File, name: Path) -> None:
-        """Release 25cdc8b named a document's journal for its output too."""
+        """Rename a journal from release 25cdc8b, which named it for its output file too."""
         parts = file.sha256[:32].encode(), self._saved.request_id.encode(), os.fsencode(name)
         old = self._saved.folder / f"{short_digest(bytes(1).join(parts))}.jsonl"
         if old.exists() and not (new := self._saved.path(file.sha256)).exists():

@@ -86,7 +86,10 @@ def is_finished(page: PageReply) -> bool:
 
 
 class Driver:
-    """Call `prepare` on each document, `run` on them all, and `collect` on each that is done."""
+    """One request's run over documents.
+
+    Call `prepare` on each document, `run` on them all, and `collect` on each that is done.
+    """
 
     def __init__(
         self,
@@ -110,7 +113,7 @@ class Driver:
             document.reply = Reply.of_error(error)
 
     def choose(self, document: Document, numbers: list[int], page_count: int) -> None:
-        """In place of `prepare`, for a caller that knows the pages."""
+        """Set a document's pages. A caller that knows them calls this in place of `prepare`."""
         document.page_count = page_count
         saved = self._saved.read(document.sha256) if self._saved else {}
         document.numbers, document.missing = numbers, set(numbers) - saved.keys()
@@ -172,7 +175,7 @@ class Driver:
             yield numbers[start : start + step]
 
     def _ask(self, job: tuple[Document, list[int]]) -> tuple[Document, Reply]:
-        """On a thread of the pool. A failure costs only what this job had still to read."""
+        """Ask one job, on a thread of the pool. A failure costs only the job's unread pages."""
         document, numbers = job
         pages: list[PageReply] = []
         try:

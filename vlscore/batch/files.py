@@ -32,7 +32,7 @@ class Unreadable(RequestError):
 
 
 def read_upload(path: Path, settings: Settings, name: str = "file") -> Upload:
-    """`name` is what errors call it."""
+    """A file's bytes, within the size limit. `name` is what errors call it."""
     return _upload(_read(path, settings.max_body_bytes), name)
 
 

@@ -36,7 +36,7 @@ def outdated_path(out: Path) -> Path:
 
 
 class FolderRun(AbstractContextManager["FolderRun"]):
-    """Making one brings the results file up to date with the folder, and loads no model."""
+    """An open results file. Opening it brings it up to date with the folder, with no model."""
 
     def __init__(
         self,
@@ -135,7 +135,7 @@ class FolderRun(AbstractContextManager["FolderRun"]):
         return StartupError(f"{self._out} cannot be resumed. {cause}. Give another --out.")
 
     def _is_unchanged(self, row: Row, file: File) -> bool:
-        """For a row from 25cdc8b, which has no digest: by the file's times and its pages' sizes."""
+        """Whether a row with no digest still fits its file, by its times and its page's size."""
         own, results = file.path.stat(), self._stamp
         if not results or own.st_mtime_ns > results.st_mtime_ns:
             return False

@@ -77,7 +77,7 @@ class Journal(AbstractContextManager["Journal"]):
         self._files.close()
 
     def append(self, entry: Entry) -> None:
-        """It is on the disk when this returns."""
+        """Add a line, which is on the disk when this returns."""
         self._file.write(_line(entry))
         self._file.flush()
         os.fsync(self._file.fileno())

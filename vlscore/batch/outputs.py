@@ -43,7 +43,7 @@ class Outputs(AbstractContextManager["Outputs"]):
         self._journal.__exit__()
 
     def made_from(self, name: Path) -> Written | None:
-        """For the file that has this name now. None if it is not ours, or was edited."""
+        """The record of the file that has this name. None if it is not ours, or was edited."""
         digest = short_digest((self.folder / name).read_bytes())
         return self._written.get((name, digest)) or self._written.get((None, digest))
 

@@ -73,7 +73,7 @@ def rows_of(entries: Iterable[Entry], path: Path) -> list[Row]:
 
 
 def _add_pointers(answer: Reply) -> None:
-    """Rows from 25cdc8b have none. There, a value's warning begins with its quoted pointer."""
+    """Give a row from 25cdc8b its pointers. There, a value's warning begins with its own."""
     for check in answer.checks:
         if "pointers" not in check.model_fields_set and not check.passed and answer.data:
             check.pointers = suspects(check.name, answer.data)

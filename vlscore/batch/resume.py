@@ -14,6 +14,8 @@ from .results import Row
 
 @dataclass
 class Resumed:
+    """The stored rows, sorted by what has become of their files."""
+
     rows: dict[str, Row] = field(default_factory=dict)  # those that stay, by name
     outdated: list[Row] = field(default_factory=list)  # their files have another content now
     renamed: dict[str, str] = field(default_factory=dict)  # the new name, by the old

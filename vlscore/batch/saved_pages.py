@@ -15,7 +15,7 @@ class SavedPages:
         self._open: dict[str, Journal] = {}
 
     def path(self, sha256: str) -> Path:
-        """Of the journal for the document that has this content."""
+        """The journal of the document that has this content."""
         return self.folder / f"{short_digest(f'{sha256} {self.request_id}'.encode())}.jsonl"
 
     def read(self, sha256: str) -> dict[int, PageReply]:
@@ -39,7 +39,7 @@ class SavedPages:
         self.path(sha256).unlink(missing_ok=True)
 
     def close(self, *documents: str) -> None:
-        """The journals of these documents, or of all."""
+        """Close the journals of these documents, or of all."""
         for sha256 in documents or list(self._open):
             if journal := self._open.pop(sha256, None):
                 journal.__exit__()

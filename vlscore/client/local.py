@@ -26,12 +26,17 @@ _SHAPING = ("max_image_tokens", "max_new_tokens", "precision", "processor_kwargs
 
 
 def shaping(settings: Settings) -> dict[str, Any]:
-    """Results files hold a digest of these, so a newer setting is left out while it is off."""
+    """The settings that shape an answer.
+
+    Results files hold a digest of them, so a newer setting is left out while it is off.
+    """
     newer = {"skip_blank": True} if settings.skip_blank else {}
     return {name: getattr(settings, name) for name in _SHAPING} | newer
 
 
 class Local(Client):
+    """A client that loads the model into this process."""
+
     def __init__(self, settings: Settings, width: int | None = None) -> None:
         super().__init__(settings, min(width or _WIDTH, settings.max_requests))
 

@@ -50,7 +50,7 @@ def _scoring_url(text: str) -> httpx2.URL:
 
 
 def _key(settings: Settings) -> str:
-    """Without what comes along when it is copied from a header, or from `az`'s JSON."""
+    """VLSCORE_KEY, without the quotes or the `Bearer` that may have been copied with it."""
     given = settings.key.get_secret_value() if settings.key else ""
     key = re.sub(r"(?i)^bearer\s+", "", given.strip().strip("\"'"))
     if not re.fullmatch(r"[!-~]*", key):
@@ -59,6 +59,8 @@ def _key(settings: Settings) -> str:
 
 
 class Remote(Client):
+    """A client of a running service, which retries and keeps to the load that it can take."""
+
     def __init__(self, settings: Settings, url: str, width: int | None = None) -> None:
         super().__init__(settings, width or _WIDTH)
         self._url, self._key = _scoring_url(url), _key(settings)

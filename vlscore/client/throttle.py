@@ -31,7 +31,7 @@ class Throttle:
                 self._changed.notify_all()
 
     def narrow(self) -> None:
-        """Call it inside the slot that was one too many."""
+        """Lower the limit. Call it inside the slot that was one too many."""
         with self._changed:
             self._limit, self._answered = max(1, min(self._limit, self._running) - 1), 0
 

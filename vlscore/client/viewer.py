@@ -21,6 +21,8 @@ _COLOURS = ("red", "blue", "green", "darkorange", "purple", "teal")
 
 
 class Box(NamedTuple):
+    """A labelled rectangle to draw on a page."""
+
     label: str
     sides: Sequence[float]  # left, top, right and bottom, in the picture as sent
     holds_text: bool = False  # which its label must not cover

@@ -39,12 +39,16 @@ _AZURE_OWN_BYTES = 2048 * MB  # a margin for the system and Azure's other contai
 
 
 class Trial(NamedTuple):
+    """The files and the question that each precision is tried on."""
+
     files: list[Path]
     prompt: str | None
     tokens: int
 
 
 class Measurement(NamedTuple):
+    """What one precision's run showed."""
+
     name: str
     threads: int
     answers: list[list[int]]
@@ -60,7 +64,10 @@ class Measurement(NamedTuple):
 
 
 def measure(trial: Trial, settings: Settings, answers: list[list[int]] | None) -> Measurement:
-    """Along the given `answers`, or the model's own. It runs in a process of its own."""
+    """Load the model and measure it, in a process of its own.
+
+    Its predictions are taken along the given `answers`, or else along its own.
+    """
     began = time.monotonic()
     service = Service(settings.model_copy(update={"cache_mb": 0}))
     start_seconds, dummy = time.monotonic() - began, service.text_processor.plugin.dummy_input()

@@ -36,7 +36,7 @@ class _Source(NamedTuple):
 def run(
     sources: list[Path], request_file: Path | None, out: Path, flags: dict[str, Any], client: Client
 ) -> bool:
-    """Whether every page of every document was converted."""
+    """Convert the documents. The result is whether every page of each was converted."""
     request = read_request(request_file, client.settings, **flags)
     suffix = _SUFFIXES[flags["convert"]]
     documents = _documents(sources, request_file, suffix, client.settings)
@@ -59,7 +59,7 @@ def _convert(
     enter_client: Callable[[], object],
     model: str | None = None,
 ) -> int:
-    """How many documents are complete. The model is loaded only if a page needs it."""
+    """Convert what is missing, and count the complete documents."""
     usual = {source: each.name for source, each in documents.items()}
     names = output_names(usual, _SUFFIXES[request.convert or "markdown"])
     with Conversion(request, client, out, names) as conversion:
@@ -122,7 +122,7 @@ def _other_than_a_document(name: str, file: File | RequestError) -> str | None:
 def _open(
     conversion: Conversion, source: Path, file: File | RequestError, model: str | None
 ) -> Target | None:
-    """None, once the cause has been printed, for a source that cannot be converted."""
+    """A source's target, or None, with a message, if it cannot be converted."""
     try:
         if isinstance(file, RequestError):
             raise file
@@ -168,7 +168,7 @@ def _cause(error: RequestError | OSError) -> str:
 
 
 def _say_remarks(source: Path, reply: Reply) -> None:
-    """Each once, with the pages that it concerns."""
+    """Print each warning and error once, with the pages that it concerns."""
     pages_by_remark = defaultdict(list)
     for page in reply.pages:
         for remark in remarks(page):

@@ -9,7 +9,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 @contextmanager
 def progress(unit: str, done: int, total: int) -> Iterator[Callable[[str], None]]:
-    """It gives a function to call after each step, with what to add to that step's line."""
+    """A progress display. It yields a function to call after each step, with that step's name."""
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=console, disable=not console.is_terminal) as bar:

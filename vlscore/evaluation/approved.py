@@ -13,7 +13,7 @@ from .truth import Fact, Truth
 
 
 def approved_truth(results: list[Path]) -> Truth:
-    """Where several results files have a review of one file, the first counts."""
+    """The approved values. Where several results files have a file's review, the first counts."""
     truth: Truth = {}
     for path in results:
         own: Truth = {}

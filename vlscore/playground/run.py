@@ -17,6 +17,8 @@ from ..wire.scoring import ScoringRequest
 
 
 class Run:
+    """A request in progress. The page reads its `text` and `reply` as they grow."""
+
     def __init__(
         self, client: Client, viewer: Viewer, upload: Upload, fields: dict[str, Any]
     ) -> None:

@@ -29,7 +29,7 @@ async def _nothing_remote(
 
 
 def serve(client: Client, host: str, port: int, uploads: Path) -> None:
-    """Until it is interrupted. `uploads` is the folder that GRADIO_TEMP_DIR names."""
+    """Serve the playground until it is interrupted. GRADIO_TEMP_DIR names `uploads`."""
     with Viewer(client.settings) as viewer, client:
         blocks = Playground(client, viewer, uploads).blocks
         middleware = [

@@ -18,7 +18,7 @@ View = dict[str, Any]  # JSON for the page
 
 
 class Desk(AbstractContextManager["Desk"]):
-    """It locks the corrections file. One thread at a time may use it."""
+    """An open review, which locks the corrections file. One thread at a time may use it."""
 
     def __init__(self, results: Path, review_below: float, locale: str | None) -> None:
         self._review_below, self._locale = review_below, locale

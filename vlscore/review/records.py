@@ -19,6 +19,8 @@ _GONE = "The file was no longer in its folder at the last run."
 
 @dataclass(eq=False)
 class Record:
+    """One answer about one document, with its review."""
+
     row: Row
     pages: list[int]  # of its document, if the file holds several or was read page by page
     question: str
@@ -89,7 +91,7 @@ def _words(value: object) -> list[str]:
 
 
 def records_of(rows: list[Row], decisions: Decisions) -> list[Record]:
-    """In the rows' order, with the decisions applied and the duplicates marked."""
+    """The rows' records in order, with the decisions applied and the duplicates marked."""
     records = [record for row in rows for record in _records(row, decisions)]
     checked = checked_questions(records)
     for record in records:
@@ -120,7 +122,7 @@ def _records(row: Row, decisions: Decisions) -> Iterator[Record]:
 
 
 def mark_duplicates(records: list[Record]) -> None:
-    """Of those that are alike, the original is the one that was approved as such, or the first."""
+    """Set each `duplicate_of`. The original is the one that was approved as such, or the first."""
 
     def is_settled(record: Record) -> bool:
         verdict = record.reviewed.verdict

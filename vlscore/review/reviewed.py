@@ -19,6 +19,8 @@ State = Literal["accepted", "corrected"]
 
 @dataclass
 class Reviewed:
+    """An answer as its reviewer has left it."""
+
     answer: Reply
     states: dict[str, State] = field(default_factory=dict)  # of the decided values, by pointer
     verdict: Decision | None = None  # an `approve` or a `reject`, if no edit has come since
@@ -37,7 +39,7 @@ class _Value:
 
 
 def apply(answer: Reply, decisions: Sequence[Decision], is_checked: bool) -> Reviewed:
-    """`is_checked` says that the answer is a preset's, whose checks are then run again."""
+    """Replay the decisions. With `is_checked`, a preset's checks are run on the result."""
     if not decisions:
         return Reviewed(answer)
     seen, now = decisions[0].value, data_of(answer)
@@ -102,7 +104,10 @@ def _values(tree: Any) -> dict[str, _Value]:
 
 
 def _known(seen: Any, tree: Any) -> dict[Path, Any]:
-    """A removed line's values are null. An added line's stand past the end of the model's list."""
+    """The reviewed values, by their places in the model's answer.
+
+    A removed line's values are null. An added line's stand past the end of the model's list.
+    """
     known: dict[Path, Any] = {
         path: None for path, leaf in leaves(seen) if not isinstance(leaf, dict | list)
     }
@@ -145,7 +150,7 @@ def _answer(original: Reply, data: Any, values: dict[str, _Value]) -> Reply:
 
 
 def _checks(original: Reply, reviewed: Reviewed) -> list[Check]:
-    """Those that need the page cannot be redone, and stand until their values are decided."""
+    """The checks, run again. Those that need the page stand until their values are decided."""
     redone = {check.name for check in run_checks(original.data)} if original.data else set()
     kept = [
         check

@@ -35,7 +35,7 @@ class _Step(BaseModel):
 
 
 def review_app(desk: Desk, viewer: Viewer, read: Callable[[Row], Upload]) -> Flask:
-    """`read` gives a row's file."""
+    """The page's routes. `read` gives a row's file."""
     app, lock = Flask(__name__), Lock()
     # Another site could otherwise point its own name here, and read the documents.
     app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]

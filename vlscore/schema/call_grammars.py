@@ -68,7 +68,7 @@ def _text_like(part: Part) -> str:
 
 
 class CallGrammar(ABC):
-    """Collects Lark rules. `call` gives the expression for what stands between the markers."""
+    """A builder of the Lark rules for tool calls. `call` gives one tool's expression."""
 
     def __init__(self, markup: ToolFormat, lark_of: Callable[[str], str]) -> None:
         self._markup, self._lark_of = markup, lark_of
@@ -109,7 +109,10 @@ class CallGrammar(ABC):
         )
 
     def _members(self, part: Part, member: Callable[[str | None, Any], str], comma: str) -> str:
-        """Each key at most once, and every required one. `member` gets None for any other key."""
+        """The rule for an object's members: each key at most once, and every required one.
+
+        `member` gives one member's rule. Its key is None for the keys that are not declared.
+        """
         required, schema = dict.fromkeys(part.get("required", ())), self._schema
         declared = [key for facet in schema.facets(part) for key in facet.get("properties", ())]
         values = {key: schema.child(part, key) for key in [*required, *declared]}
@@ -172,7 +175,7 @@ class CallGrammar(ABC):
 
 
 class JsonCalls(CallGrammar):
-    """In any usual layout. Parameters that depend on each other keep the schema's order."""
+    """Calls written as JSON. Parameters that depend on each other keep the schema's order."""
 
     def _call(self, name: str) -> str:
         root, gap = self._schema.root, r"[ \n\t]{0,12}"
@@ -193,7 +196,7 @@ class JsonCalls(CallGrammar):
 
 
 class TaggedCalls(CallGrammar):
-    """Qwen3.5's template writes a string bare, a scalar as Python does, and the rest as JSON."""
+    """Calls in Qwen3.5's tags: a string is bare, a scalar as in Python, and the rest JSON."""
 
     _END = "\n</parameter>\n"
 
@@ -210,7 +213,7 @@ class TaggedCalls(CallGrammar):
         return f"{head} {value}"
 
     def _value(self, part: Part) -> str:
-        """With its end in the same lexeme where it can be, since the lexer never backtracks."""
+        """A value's rule, with its end tag in the same lexeme, since the lexer never backtracks."""
         end = _literal(self._END)
         if "const" in part:
             value = part["const"]
@@ -225,7 +228,7 @@ class TaggedCalls(CallGrammar):
 
 
 class BracedCalls(CallGrammar):
-    """Gemma's is compact JSON with bare keys, and a token for the quotation mark."""
+    """Calls in Gemma's markup: compact JSON with bare keys, and a token for each quotation mark."""
 
     def _call(self, name: str) -> str:
         objects = self._either([*map(self._branch, self._objects())])
@@ -284,5 +287,5 @@ _GRAMMARS: Mapping[type, type[CallGrammar]] = {TaggedTools: TaggedCalls, BracedT
 
 
 def grammar_for(markup: ToolFormat, lark_of: Callable[[str], str]) -> CallGrammar:
-    """A markup of a third party's is held to JSON, which every `ToolFormat` parses."""
+    """The grammar builder for a markup. A third party's gets JSON's, which every format parses."""
     return _GRAMMARS.get(type(markup), JsonCalls)(markup, lark_of)

@@ -31,7 +31,7 @@ _WRAPPERS = ("response_format", "json_schema", "schema", "function", "parameters
 
 
 class SchemaFault(Exception):
-    """The message follows the schema's name in a sentence."""
+    """What is wrong with a schema, in words that follow its name in a sentence."""
 
 
 def unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
@@ -49,13 +49,13 @@ def unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_example(schema: dict[str, Any]) -> bool:
-    """Whether it has keys of its own and none that says what kind of value it wants."""
+    """Whether it is an example of an answer: it has unknown keys, and none that gives a type."""
     kinds = {"type", "properties", "required", "enum", "const", *COMBINED, *_REFERENCES}
     return any(map(_is_unknown, schema)) and not (schema.keys() & kinds or _bare_properties(schema))
 
 
 def standard(schema: dict[str, Any]) -> dict[str, Any]:
-    """Every `$ref` in the result is `#/$defs/NAME`. It may still be invalid."""
+    """The schema in draft 2020-12, with every `$ref` as `#/$defs/NAME`. It may still be invalid."""
     try:
         return _Standardizer(schema).result
     except RecursionError:
@@ -65,7 +65,7 @@ def standard(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def check_references(root: dict[str, Any]) -> None:
-    """A valid standard schema may refer to itself only for a part of the value."""
+    """Refuse a standard schema that refers to itself without going into a part of the value."""
     needs = {f"#/$defs/{name}": _in_place(part) for name, part in root.get("$defs", {}).items()}
     try:
         TopologicalSorter(needs).prepare()
@@ -86,6 +86,8 @@ def definition(root: dict[str, Any], reference: str) -> Any:
 
 
 class _Standardizer:
+    """One rewrite of a schema into the standard form, which it leaves in `result`."""
+
     def __init__(self, root: dict[str, Any]) -> None:
         self._draft = specification_with(str(root.get("$schema")), default=DRAFT202012)
         self._names: dict[int, str] = {}  # by the target's identity
@@ -159,7 +161,7 @@ def _bare_properties(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _modern(schema: dict[str, Any]) -> dict[str, Any]:
-    """With older drafts' keywords in today's spelling."""
+    """A copy of the schema, with older drafts' keywords in today's spelling."""
     copy = dict(schema)
     if isinstance(copy.get("type"), str):
         copy["type"] = copy["type"].lower()  # Gemini's are in capitals

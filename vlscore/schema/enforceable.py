@@ -40,12 +40,14 @@ def enforceable(schema: dict[str, Any], as_printed: bool = False) -> Any:
 
 
 class _Rewriter:
+    """One rewrite of a standard schema into what llguidance can enforce."""
+
     def __init__(self, root: dict[str, Any], as_printed: bool) -> None:
         self._root, self._as_printed = root, as_printed
         self._give_up = time.thread_time() + _LONGEST_SECONDS
 
     def rewrite(self, schema: Any, whole: bool = True) -> Any:
-        """A schema is not `whole` if it is part of an intersection, and declares only some keys."""
+        """One subschema, rewritten. A part of an intersection is not `whole`: it lacks some keys."""
         if not isinstance(schema, dict):
             return schema
         if time.thread_time() > self._give_up:
@@ -100,7 +102,7 @@ class _Rewriter:
         return dict(schema)
 
     def _with_branches(self, schema: dict[str, Any]) -> dict[str, Any]:
-        """With each `if` as a choice between its two branches."""
+        """The schema with each `if` rewritten as a choice between its two branches."""
         parts = [schema, *schema.get("allOf", ())]
         conditions = [part for part in parts if isinstance(part, dict) and "if" in part]
         if not conditions or len(conditions) > _MOST_CONDITIONS or "properties" not in schema:
@@ -134,14 +136,14 @@ class _Rewriter:
 
 
 def _with_type(schema: dict[str, Any]) -> dict[str, Any]:
-    """`properties` with no `type` allows any number too, which nobody means."""
+    """The schema with the type that it implies. Bare `properties` would allow any number too."""
     implied = [kind for keyword, kind in _IMPLIED_TYPES.items() if keyword in schema]
     implied += ["string"] * (schema.get("format") == "date")
     return {"type": implied[0]} | schema if implied else schema
 
 
 def _or_printed(schema: dict[str, Any]) -> dict[str, Any]:
-    """A date or an amount may be copied as the document prints it, to be converted later."""
+    """The schema, widened so that a date or an amount may be copied as it is printed."""
     types = [] if schema.keys() & {"enum", "const", "pattern"} else schema.get("type", [])
     types = [types] if isinstance(types, str) else types
     if schema.get("format") == "date" and "string" in types:

@@ -59,7 +59,7 @@ def _steps(schema: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _with_decimal_step(schema: dict[str, Any]) -> dict[str, Any]:
-    """A step that it cannot follow becomes its last decimal place, and is checked afterwards."""
+    """The schema with a step that llguidance can follow. The true step is checked afterwards."""
     step = Decimal(repr(schema.pop("multipleOf")))
     for coarse in step, Decimal(1).scaleb(int(step.as_tuple().exponent)):
         if 1e-9 <= coarse <= 1e9 and compiles({"type": "number", "multipleOf": float(coarse)}):
@@ -68,7 +68,7 @@ def _with_decimal_step(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_short_values(schema: dict[str, Any]) -> dict[str, Any]:
-    """With the values that a bound's first decimals spell, such as 99.9 for 99.99."""
+    """The schema, also allowing a bound's first decimals, such as 99.9 below 99.99."""
     low, high = (_exact(schema[key]) if key in schema else None for key in _KEYWORDS[:3:2])
     step = _exact(schema.get("multipleOf", 1e-9))
     values = {

@@ -35,6 +35,8 @@ def check_size(value: Any, param: str, max_kb: float) -> None:
 
 
 class Schema:
+    """A caller's schema, found to be valid. It gives the grammar, and validates answers."""
+
     def __init__(self, schema: dict[str, Any], param: str, max_kb: float) -> None:
         self.param = param
         check_size(schema, param, max_kb)
@@ -107,7 +109,7 @@ class Schema:
                     waiting.append(definition(self.root, part["$ref"]))
 
     def properties(self) -> dict[str, Any]:
-        """The top object's, by name."""
+        """The schemas of the top object's properties, by name."""
         names = (name for facet in self.facets(self.root) for name in facet.get("properties", ()))
         return {name: self.child(self.root, name) for name in dict.fromkeys(names)}
 

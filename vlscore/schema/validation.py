@@ -23,6 +23,8 @@ Faults = Iterator[ValidationError]
 
 
 class _Check(NamedTuple):
+    """The state of one validation."""
+
     root: dict[str, Any]
     give_up: float
     # Each reference's verdict on each value: unions of unions would ask exponentially often.
@@ -33,14 +35,14 @@ _check: ContextVar[_Check] = ContextVar("check")
 
 
 class Checker:
-    """All of its checks share one allowance of time."""
+    """A validator for one schema. All of its checks share one allowance of time."""
 
     def __init__(self, root: dict[str, Any]) -> None:
         self._root, self._seconds_left = root, _LONGEST_SECONDS
         self._validator = _Validator(root, format_checker=_FORMATS)
 
     def first_fault(self, value: Any, part: Any) -> ValidationError | None:
-        """Under a part of the schema. Raises TimeoutError, or RecursionError for a circle."""
+        """A value's first fault under `part`. It may raise TimeoutError or RecursionError."""
         give_up = time.thread_time() + self._seconds_left
         token = _check.set(_Check(self._root, give_up, {}))
         try:
@@ -66,7 +68,7 @@ def _holds(validator: Any, value: Any, schema: Any) -> bool:
 
 
 def _matches(pattern: str, text: str) -> bool:
-    """Python's `re` could backtrack for hours, and would hold every other thread up meanwhile."""
+    """Whether a pattern matches, with a time limit. Python's `re` could backtrack for hours."""
     _keep_time()
     return regex.search(pattern, text, timeout=_PATTERN_SECONDS, concurrent=True) is not None
 

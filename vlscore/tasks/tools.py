@@ -20,12 +20,14 @@ def _described(tool: Tool) -> dict[str, Any]:
 
 
 def _as_object(tool: Tool) -> dict[str, Any]:
-    """A tool that declares no parameter takes none."""
+    """A tool's parameters as an object's schema. One that declares none takes none."""
     declares = tool.parameters.keys() & {"$ref", *COMBINED}
     return tool.parameters if declares else {"properties": {}} | tool.parameters
 
 
 class Toolbox:
+    """A question's tools: their text for the prompt, their grammar, and their calls' parser."""
+
     def __init__(self, tools: Tools | None, context: Context, notices: list[Notice]) -> None:
         self._tools = tools = tools if tools and tools.choice != "none" else Tools(())
         self._text_processor, self._notices = context.text_processor, notices
@@ -93,7 +95,7 @@ class Toolbox:
         return typed
 
     def _typed(self, arguments: Any, schema: Schema) -> Any:
-        """Where the markup leaves 2024 a number or a string, the one that the schema allows."""
+        """The arguments in the types that the schema wants, where 2024 could be a number or text."""
         if not isinstance(arguments, dict):
             return arguments
         typed = {}

@@ -11,7 +11,7 @@ def json_rules(name: str, value: str, fenced: bool) -> str:
 
 
 class Unfencer:
-    """Takes the tokens of an answer that obeys `json_rules`, and gives what is not fence."""
+    """A filter that takes the Markdown fence off the tokens of a JSON answer."""
 
     def __init__(self) -> None:
         self._place: Literal["start", "opener", "inside", "closer", "bare"] = "start"

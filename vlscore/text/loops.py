@@ -25,6 +25,8 @@ _TABLE_MARKS = re.compile(
 
 
 class LoopDetector:
+    """A watcher of tokens, which says when a run of them has repeated too often."""
+
     def __init__(self, prose: tuple[int, int] = PROSE, table: tuple[int, int] = TABLE) -> None:
         self._prose, self._table = prose, table
         self._recent = np.full(LONGEST_UNIT, -1)  # newest first
@@ -49,7 +51,7 @@ class LoopDetector:
 
 
 class LineLoopDetector:
-    """For a loop whose turns are longer than `LONGEST_UNIT`, or alike only once they are tidied."""
+    """A watcher of whole lines, for loops that are too long to show in the tokens."""
 
     def __init__(self) -> None:
         self._lines = LoopDetector(prose=(8, 24), table=(100, 100))
@@ -59,7 +61,7 @@ class LineLoopDetector:
 
 
 def without_loop(text: str) -> str:
-    """A text that ends in a loop, up to the end of its first turn."""
+    """The text without the repeats of the loop that it ends in."""
     letters = np.array([*map(ord, reversed(text))])
     repeats = [0]
     for period in range(1, len(letters) // 3):

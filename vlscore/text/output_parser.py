@@ -17,6 +17,8 @@ Channel = Literal["reasoning", "content", "call", "stopped"]
 
 
 class OutputParser:
+    """The reader of one answer's tokens. It gives deltas, and gathers the whole text."""
+
     def __init__(
         self,
         stops: Sequence[str] = (),
@@ -55,7 +57,7 @@ class OutputParser:
         return list(self._release(final=True))
 
     def _is_content(self, piece: bytes) -> bool:
-        """Under a JSON grammar, where only a marker can begin with `<`."""
+        """Whether a token of a JSON answer is content. Only a marker can begin with `<`."""
         start = (self.content[:1] or self._held).encode() + piece
         return self.channel == "content" and not start.lstrip().startswith(b"<")
 

@@ -22,6 +22,8 @@ _MODEL_SAMPLING = ("temperature", "top_p", "top_k", "repetition_penalty")
 
 
 class TextProcessor:
+    """A model's tokenizer, chat template, stop tokens and sampling defaults."""
+
     def __init__(self, plugin: Plugin, folder: Path, max_context: int = 2**31) -> None:
         self.plugin, self.prompts = plugin, PromptBuilder(plugin)
         self.vocabulary = self.prompts.vocabulary
@@ -72,7 +74,7 @@ class TextProcessor:
         return json.dumps(marker) if token is None else f"<[{token}]>"
 
     def sampling(self, given: Mapping[str, Any]) -> SamplingParams:
-        """Greedy, unless the caller asks to sample. The model's own values then fill the gaps."""
+        """The sampling parameters: greedy unless asked, with the model's own in the gaps."""
         if any(not 0 <= token < self.size for token in given.get("logit_bias", ())):
             message = f"`logit_bias` has a token id outside the model's 0 to {self.size - 1}."
             raise RequestError("invalid_request", message, "logit_bias")

@@ -22,6 +22,8 @@ def event(value: dict[str, Any]) -> str:
 
 
 class ChatReply:
+    """The writer of one chat's reply."""
+
     def __init__(self, request: ChatRequest, model: str) -> None:
         self._wants_logprobs = request.wants_logprobs
         self._wants_usage = request.stream_options.include_usage

@@ -32,7 +32,7 @@ def only_answer(outcome: Outcome) -> Answer:
 
 
 def scoring_reply(outcome: Outcome, model: str, named: bool) -> Reply:
-    """`named` says whether the request had `questions`."""
+    """The reply for an outcome. `named` says whether the request had `questions`."""
     if paging := outcome.paging:
         pages = [page_reply(page, model, named) for page in paging.pages]
         reply = paged_reply(pages, paging.form, Timings(**outcome.timings._asdict()))

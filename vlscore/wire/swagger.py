@@ -26,7 +26,7 @@ class ErrorReply(BaseModel):
 
 
 def _for_openapi_3(node: Any) -> Any:
-    """OpenAPI 3.0 spells null, constants and strict bounds differently from JSON Schema."""
+    """A JSON Schema in OpenAPI 3.0's spelling of null, constants and strict bounds."""
     if isinstance(node, list):
         return [*map(_for_openapi_3, node)]
     if not isinstance(node, dict):
