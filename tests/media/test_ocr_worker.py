@@ -1,13 +1,16 @@
 """A request's pages, read by the real OCR worker. No model is loaded."""
 
+import io
 import logging
 import time
 from pathlib import Path
 from unittest import mock
 
+import matplotlib
 import psutil
 import pytest
 import yaml
+from matplotlib.figure import Figure
 
 from processing.errors import RequestError, StartupError
 from processing.ocr.fonts import is_mismapped
@@ -26,6 +29,7 @@ from vlscore.service import ocr_files
 from vlscore.service.ocr_files import local_weights, provide_ocr
 from vlscore.service.ocr_start import OcrStart
 
+from ..support import pdfs
 from ..support.scans import OCR_MODEL, RECEIPT, holds, saved, scan
 
 TEXT = "\n".join("\t".join(filter(None, row)) for row in RECEIPT)
@@ -97,6 +101,30 @@ def test_with_no_time_only_a_page_that_was_read_under_the_same_key_has_words(rea
     assert read(data, arrived=time.monotonic(), deadline=0) == page
     with pytest.raises(RequestError, match="no time to read `file` by OCR"):
         read(data, key="another", arrived=time.monotonic(), deadline=0)
+
+
+def test_slow_pages_do_not_keep_ocr_off_for_good(ocr, monkeypatch):
+    monkeypatch.setattr(ocr, "page_seconds", 100)
+    answers = [ocr.has_time(time.monotonic() + 10) for _ in range(12)]
+    assert (answers[0], answers[-1]) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("eight", "origin"), [(b"[<0038>]", "text_layer"), (b"[<0039>]", "ocr")], ids=["right", "wrong"]
+)
+def test_a_font_that_names_the_wrong_digit_gives_way_to_ocr(read, eight, origin):
+    figure = Figure((4, 2))
+    figure.text(0.1, 0.5, "Amount payable 48213.50", size=16)
+    with matplotlib.rc_context({"pdf.fonttype": 42, "pdf.compression": 0}):
+        figure.savefig(file := io.BytesIO(), format="pdf")
+    page = read(file.getvalue().replace(b"[<0038>]", eight))  # in the font's map to Unicode
+    assert (page.origin, page.text) == (origin, "Amount payable 48213.50")
+
+
+def test_a_page_keeps_its_exact_words_and_ocr_adds_those_in_its_pictures(read):
+    page = read(pdfs.scan(scan()[0], pdfs.printed("Paid 0O1l", 20, 2, size=12)))
+    exact = [word.text for word in page.words if not word.is_ocr]
+    assert (exact, page.text.count("Paid"), "13.75" in page.text) == (["Paid", "0O1l"], 1, True)
 
 
 def test_the_memory_for_a_scan_is_reserved_and_given_back(read):

@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -55,6 +54,11 @@ class PageReader:
             return None
         return self._once((file, number, "text_layer"), partial(self._by_text, file, number))
 
+    def ocr_seconds(self, file: int, number: int) -> float:
+        """How long OCR is likely to take on a page, if it needs any."""
+        layer = self.text_layer(file, number)
+        return self.ocr.page_seconds if self.ocr and not (layer and layer.has_all_words) else 0
+
     def is_picture(self, file: int) -> bool:
         """Whether a file has no text of its own."""
         return not is_pdf(self.request.uploads[file].data)
@@ -103,8 +107,7 @@ class PageReader:
         digest = CacheScope.of(self.request.fields.prompt_cache_key).features_key(digest)
         if page := ocr.remembered(digest):
             return page
-        # A worker that is stopped at the deadline must load again, so none starts in vain.
-        if time.monotonic() + ocr.page_seconds > allowance.deadline:
+        if not ocr.has_time(allowance.deadline):
             message = f"There was no time to read `{upload.param}` by OCR. Raise `deadline_ms`."
             raise RequestError("deadline_too_short", message, upload.param)
         with self._scan(file, picture) as scan:

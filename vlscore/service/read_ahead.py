@@ -68,7 +68,7 @@ class ReadAhead:
                 if time.monotonic() > self._until and not pages.is_picture(file):
                     raise RequestError("deadline_too_short", "")
                 # OCR takes the engine's cores, so later arrivals wait for it as for a prefill.
-                each = pages.ocr.page_seconds if pages.ocr and pages.is_picture(file) else 0
+                each = pages.ocr_seconds(file, picture.page)
                 ticket.seconds = self._plan.seconds + each * (len(pictures) - done)
                 page = pages.page(file, picture)
                 # The scraps of a script that OCR cannot read would only mislead the model.

@@ -3,6 +3,7 @@
 It is given only pixels, which another worker has decoded, so no file can crash it or hold it up.
 """
 
+import time
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -44,7 +45,8 @@ class OcrWorker:
         self._model = *map(str, weights), threads
         self._pool = Pool(kept=1, resting_bytes=self.RESTING_BYTES, demotes=False)
         self._pages: deque[tuple[bytes, Page]] = deque(maxlen=_KEPT_PAGES if keeps_pages else 0)
-        self.page_seconds = _USUAL_CPU_SECONDS / threads  # a moving average
+        self._usual_seconds = _USUAL_CPU_SECONDS / threads
+        self.page_seconds = self._usual_seconds  # a moving average
         try:
             self._run("ocr_page", _sample(), Allowance(), known=[])
         except RequestError:
@@ -58,10 +60,17 @@ class OcrWorker:
         """One of the last few pages, so that a second request about a file costs no OCR."""
         return next((page for key, page in self._pages.copy() if key == digest), None)
 
+    def has_time(self, deadline: float) -> bool:
+        """Whether to begin a page. A worker that is stopped at the deadline must load again."""
+        if time.monotonic() + self.page_seconds <= deadline:
+            return True
+        self._note(self._usual_seconds)  # or a few slow pages could keep OCR off for good
+        return False
+
     def page(self, scan: Scan, known: list[Line], digest: bytes, allowance: Allowance) -> Page:
         """The page that the `known` lines make with the rest of the scan's print."""
         found = self._run("ocr_page", scan, allowance, known=known)
-        self.page_seconds += (found["seconds"] - self.page_seconds) / 4
+        self._note(found["seconds"])
         self._pages.append((digest, page := _PAGE.validate_python(found["page"])))
         return page
 
@@ -71,6 +80,9 @@ class OcrWorker:
 
     def close(self) -> None:
         self._pool.close()
+
+    def _note(self, seconds: float) -> None:
+        self.page_seconds += (seconds - self.page_seconds) / 4
 
     def _run(self, job: str, scan: Scan, allowance: Allowance, **more: Any) -> dict[str, Any]:
         fields = {"job": job, "param": scan.param, "model": self._model}
