@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from multiprocessing.pool import ThreadPool
 from threading import Event, Lock
 from typing import Self
@@ -22,6 +23,7 @@ from ..contract.settings import MB, Settings
 from ..engine.faults import log_fault
 from ..wire.scoring import ScoringRequest
 from ..wire.scoring_reply import paged_reply
+from .continuation import finished
 from .files import File
 from .saved_pages import SavedPages
 
@@ -180,7 +182,8 @@ class Driver:
         pages: list[PageReply] = []
         try:
             if not numbers:
-                return document, self._client.answer(self._request, [document.upload()], self._stop)
+                ask = partial(self._client.answer, uploads=[document.upload()], stop=self._stop)
+                return document, finished(self._request, ask)
             while rest := numbers[len(pages) :]:  # an endpoint's deadline may leave some
                 pages += self._ask_pages(document.upload(), rest)
             return document, Reply(pages=pages, model=pages[-1].model)

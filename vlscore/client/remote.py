@@ -170,7 +170,8 @@ def _is_stream(response: httpx2.Response) -> bool:
 
 
 def _ran_out_of_time(reply: Reply) -> bool:
-    return any(answer.finish_reason == "deadline" for answer in reply.each_answer())
+    """Whether an answer was cut short, other than one that names the pages to go on from."""
+    return any(a.finish_reason == "deadline" and not a.next_pages for a in reply.each_answer())
 
 
 def _retrying(attempt: Callable[[], _Result]) -> _Result:

@@ -113,6 +113,7 @@ class Subdocument(Part):
     """One of the several documents that a file holds, with a preset's answer about it alone."""
 
     pages: list[int]
+    files: list[int] = Field([], description="The file of each page, if there are several.")
     data: Any = None
     confidence: dict[str, float] = {}
     min_confidence: float | None = None
@@ -120,12 +121,11 @@ class Subdocument(Part):
     checks: list[Check] = []
     warnings: list[ReplyWarning] = []
     finish_reason: str = "stop"
+    next_pages: str | None = Field(None, description="The `pages` whose lines are still unread.")
     error: Error | None = None
 
     def as_reply(self) -> "Reply":
-        fields = self.as_json()
-        del fields["pages"]
-        return Reply.model_validate(fields)
+        return Reply.model_validate(self.model_dump(exclude_unset=True, exclude={"pages", "files"}))
 
 
 class Reply(Part):

@@ -13,14 +13,15 @@ from ..contract.request import Logprob
 from ..values.amounts import read_amount
 
 _CLOSING = b"]}"
-_MOST_COPIES = 5  # of one line, unless the total has room for more
+_MOST_COPIES = 5  # of one line, unless the page prints more or the total has room for them
 
 
 class LineItems:
     """Follows a preset's answer, to see when its lines loop and where it can be closed."""
 
-    def __init__(self) -> None:
+    def __init__(self, page_text: str = "") -> None:
         self.is_stuck = False
+        self._page_text = page_text
         self._tokens: list[Logprob] = []
         self._copies = Counter[str]()
         self._whole: list[Logprob] = []  # the answer up to the last whole line
@@ -51,7 +52,9 @@ class LineItems:
         elif copies > _MOST_COPIES:
             # A till does print an article once for each time that it was scanned.
             amount, total = _size(last.get("amount")), _size(data.get("total"))
-            self.is_stuck |= not 0 < copies * amount <= total
+            description = last.get("description")
+            is_printed = bool(description) and self._page_text.count(description) >= copies
+            self.is_stuck |= not (is_printed or 0 < copies * amount <= total)
 
 
 def _size(amount: Any) -> float:

@@ -28,11 +28,11 @@ from .pace import Pace
 from .runtime import Runtime
 
 _MOST_AHEAD = 64  # pages that have begun, and wait for an earlier one
-_MOST_CACHED = 8  # pages of a document; a longer one would only push others out of the caches
+MOST_CACHED = 8  # pages of a document; a longer one would only push others out of the caches
 _POLL_SECONDS = 0.1
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     """A chosen page of one of the request's files."""
 
     file: int
@@ -44,13 +44,13 @@ class _Place(NamedTuple):
 class _Begun(NamedTuple):
     """A page in the window. One that needs no model has no call and no ticket."""
 
-    place: _Place
+    place: Place
     future: Future[Outcome | RequestError]
     call: Call | None = None
     ticket: Ticket | None = None
 
 
-def _places(request: Request, reader: FileReader) -> list[_Place]:
+def places_of(request: Request, reader: FileReader) -> list[Place]:
     """The chosen pages of every file. A lone page beside a document ignores `pages`."""
     places, uploads = [], request.uploads
     for file, pages in request.pages.by_file(len(uploads)).items():
@@ -59,11 +59,11 @@ def _places(request: Request, reader: FileReader) -> list[_Place]:
         except RequestError as error:
             if len(uploads) == 1 or error.code not in ("invalid_image", "too_large"):
                 raise
-            places.append(_Place(file, 1, 1, error))
+            places.append(Place(file, 1, 1, error))
             continue
         is_beside = count == 1 and len(uploads) > 1
         numbers = [1] if is_beside else pages.of(count, MOST_PAGES, uploads[file].param)
-        places += [_Place(file, number, count) for number in numbers]
+        places += [Place(file, number, count) for number in numbers]
     return places
 
 
@@ -74,21 +74,29 @@ class PagedCall:
     """
 
     def __init__(
-        self, runtime: Runtime, request: Request, ticket: Ticket, gone: Callable[[], bool]
+        self,
+        runtime: Runtime,
+        request: Request,
+        ticket: Ticket,
+        gone: Callable[[], bool],
+        pages: PageReader | None = None,
     ) -> None:
-        """Start the first page, and so raise any error that would refuse every page."""
+        """Start the first page, and so raise any error that would refuse every page.
+
+        `pages` holds any words that have been read already.
+        """
         self._runtime, self._ticket, self._gone = runtime, ticket, gone
         allowance = ticket.allowance(request, gone)
         self._deadline = allowance.deadline
         reader = FileReader(runtime.workers, runtime.settings, allowance)
-        self._places = _places(request, reader)
+        self._places = places_of(request, reader)
         self._convert = convert = request.convert
         if convert and request.fields.max_image_tokens is None:
             budget = runtime.text_processor.plugin.transcription.budget
             request = replace(request, max_image_tokens=max(budget, request.min_image_tokens or 0))
         uploads = [u._replace(digest=hashlib.sha256(u.data).digest()) for u in request.uploads]
         self._request = replace(request, uploads=uploads, each_page=False)
-        self._pages = PageReader(self._request, reader, runtime.ocr)
+        self._pages = pages or PageReader(self._request, reader, runtime.ocr)
         self._scope = CacheScope.of(request.fields.prompt_cache_key, has_many_jobs=True)
 
         self._pace = Pace(request, runtime.engine, self._deadline)
@@ -204,13 +212,13 @@ class PagedCall:
         self._window.append(begun)
         return True
 
-    def _begin(self, place: _Place, is_first: bool) -> _Begun:
+    def _begin(self, place: Place, is_first: bool) -> _Begun:
         if outcome := place.error or self._from_text_layer(place):
             return _Begun(place, _done(outcome))
         request = replace(
             self._request,
             pages=Pages(((place.page, place.page),), (place.file,)),
-            cacheable=place.page_count <= _MOST_CACHED and self.total <= _MOST_CACHED,
+            cacheable=place.page_count <= MOST_CACHED and self.total <= MOST_CACHED,
             # A later page is better left to the next request than shrunk.
             min_image_tokens=self._request.min_image_tokens if is_first else None,
         )
@@ -228,7 +236,7 @@ class PagedCall:
     def _is_unwanted(self) -> bool:
         return self._ended or self._gone()
 
-    def _from_text_layer(self, place: _Place) -> Outcome | None:
+    def _from_text_layer(self, place: Place) -> Outcome | None:
         """The page converted from its own text, if that was asked for and the text is sound."""
         if not (self._convert and self._request.fields.text_layer):
             return None

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from ..contract.request import Outcome, Request
 from .admission import Ticket
 from .call import Call
+from .documents.call import DocumentsCall, pages_to_split
 from .e_invoice import Answered, with_e_invoice, without_the_model
 from .each_page import PagedCall
 from .launch import Launch
 from .plan import Plan
 from .runtime import Runtime
 
-AnyCall = Call | PagedCall | Answered
+AnyCall = Call | PagedCall | DocumentsCall | Answered
 
 
 class Service(Runtime):
@@ -28,6 +29,8 @@ class Service(Runtime):
         request = with_e_invoice(self, request, allowance)
         if answered := without_the_model(self, request, allowance, ticket.arrived):
             return answered
+        if places := pages_to_split(self, request, allowance):
+            return DocumentsCall(self, request, places, ticket, gone)
         return Launch(self, request, allowance).start(ticket, gone)
 
     def answer(self, request: Request) -> Outcome:

@@ -55,8 +55,8 @@ class _Extraction:
         self._schema = schema = Schema(task.schema, task.param, context.settings.max_schema_kb)
         if is_example(schema.given):
             raise schema.invalid(_EXAMPLE)
-        self._lines = LineItems() if fields.preset else None
         self._page_text = context.page_text if shows_page_text(question) else ""
+        self._lines = LineItems(self._page_text) if fields.preset else None
         wants_recheck = task.as_printed and fields.recheck and fields.show_schema
         self._may_recheck = wants_recheck and bool(context.media.items and schema.properties())
 

@@ -20,7 +20,9 @@ from ..extraction.sources import SourceFinder
 from ..invoices.checks import run_checks
 from ..invoices.derived import findings
 from ..invoices.e_invoice import EInvoice
+from ..invoices.page_cues import cues_of
 from ..invoices.presets import field_names, preset_schema, selected
+from ..invoices.splitting import split
 from ..media.visuals import Fitted
 from ..values.conventions import Conventions
 from .base import Context, Turns
@@ -40,6 +42,7 @@ def preset(question: Question, task: Extract, context: Context) -> Turns[Answer]
     answer = yield from _read(question, task, context, field_names(task.schema))
     reply = answer.reply
     reply.origin, reply.checks = "model", []
+    answer.notices += _unsplit(context.media)
     if reply.data:
         _keep_only(answer, selected(reply.data, task.schema))
         reply.checks = run_checks(reply.data, _printed_payment(reply.data, question, context.media))
@@ -67,6 +70,7 @@ def from_xml(question: Question, task: Extract, media: Fitted, answer: Answer) -
     reply.sources = reply.sources | {at: Source.model_validate(s) for at, s in found.items()}
     reply.confidence = reply.confidence | {pointer(path): 1.0 for path, _ in leaves(stated)}
     notices = [*invoice.notices, *finder.notices, *map(_about_the_rest, answer.notices)]
+    notices += _unsplit(media)
     answer.notices = list(dict.fromkeys(notices))
     _keep_only(answer, asked | read)
     reply.checks = run_checks(invoice.data | read, invoice.paid, field_names(task.schema))
@@ -109,6 +113,21 @@ def _pages(media: Fitted) -> list[Page]:
     if any(page is None or not (page.words or page.is_sound) for page in pages):
         return []
     return [page for page in pages if page and page.words]
+
+
+def _unsplit(media: Fitted) -> list[Notice]:
+    """A warning if one answer covers several documents, as with `questions` or an e-invoice."""
+    pages = _pages(media)
+    cues = list(map(cues_of, pages)) if len(pages) > 1 else []
+    # Copies of one invoice count once.
+    count = len({cues[document.start].number or document.start for document in split(cues)})
+    if count < 2:
+        return []
+    message = (
+        f"The pages seem to hold {count} documents, and `data` is about one. With `questions`, or "
+        "with an e-invoice's XML in it, a file is not split. Send each document alone."
+    )
+    return [Notice("several_documents", message)]
 
 
 def _keep_only(answer: Answer, data: dict[str, Any]) -> None:
