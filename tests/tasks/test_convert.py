@@ -6,6 +6,7 @@ from vlscore.wire.scoring import read_scoring
 
 from ..support.pdfs import one_page, printed
 from ..support.pictures import b64, invoice, mosaic, pdf
+from ..support.scans import OCR_MODEL, RECEIPT, saved, scan
 from ..support.scripted import counting_work, writing
 
 PAGE = {"image": b64(mosaic(1)), "convert": "markdown", "max_image_tokens": 6}
@@ -92,6 +93,22 @@ def test_a_page_is_checked_against_its_pdfs_text(score, written, prompt, result,
     assert reply["result"] == result
     assert [warning["code"] for warning in reply["warnings"]] == warnings
     assert all("'72.50' where the PDF has '12.50'" in w["message"] for w in reply["warnings"])
+
+
+def test_a_scans_ocr_feeds_the_drafts_and_a_number_that_differs_is_reported(scorers):
+    scorer = scorers(ocr_model=str(OCR_MODEL))
+    written = "\n".join(" ".join(row).strip() for row in RECEIPT).replace("13.75", "18.75")
+    request = PAGE | {"image": b64(saved(scan()[0])), "deadline_ms": 600_000}
+    with writing(scorer, written):
+        reply = scorer(**request)
+    with writing(scorer, written):
+        blind = scorer(**request, ocr=False)
+    assert reply["result"] == blind["result"] == written
+    [warning] = reply["warnings"]
+    assert warning["code"] == "page_differs"
+    assert "'18.75' where OCR read '13.75'" in warning["message"]
+    assert not blind["warnings"]
+    assert reply["usage"]["draft_tokens_accepted"] > blind["usage"]["draft_tokens_accepted"]
 
 
 def test_text_layer_leaves_the_model_only_the_other_pages(score):
