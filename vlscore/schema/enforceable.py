@@ -47,7 +47,7 @@ class _Rewriter:
         self._give_up = time.thread_time() + _LONGEST_SECONDS
 
     def rewrite(self, schema: Any, whole: bool = True) -> Any:
-        """One subschema, rewritten. A part of an intersection is not `whole`: it lacks some keys."""
+        """One subschema, rewritten. It is not `whole` if it is a part of an intersection."""
         if not isinstance(schema, dict):
             return schema
         if time.thread_time() > self._give_up:

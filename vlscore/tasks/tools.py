@@ -95,7 +95,7 @@ class Toolbox:
         return typed
 
     def _typed(self, arguments: Any, schema: Schema) -> Any:
-        """The arguments in the types that the schema wants, where 2024 could be a number or text."""
+        """The arguments in the schema's types, since 2024 could be a number or text."""
         if not isinstance(arguments, dict):
             return arguments
         typed = {}
