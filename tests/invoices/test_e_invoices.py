@@ -10,6 +10,7 @@ from vlscore.wire.body import parse_body
 
 from ..support.e_invoices import DATA, attached, cii, page, ubl
 from ..support.pictures import b64
+from ..support.scans import OCR_MODEL, saved, scan
 from ..support.scripted import counting_work, writing
 
 NO_LINES = cii(profile="urn:factur-x.eu:1p0:basicwl", lines=0)
@@ -36,13 +37,14 @@ def test_the_xml_answers_with_no_model_and_needs_no_review(score, file):
 
 
 def test_values_have_their_sources_however_many_pages_there_are(score):
-    reply = ask(score, attached(page(), pages=40, x=cii()))
+    reply = ask(score, attached(page(), pages=33, x=cii()))
     assert reply["sources"]["/total"]["text"].startswith("1.142,40")
+    assert reply["sources"]["/vendor_address"]["text"].startswith("Holzweg 1")
     assert reply["sources"]["/iban"]["text"] == "DE89 3704 0044 0532 0130 00"
     assert [check["name"] for check in reply["checks"][-3:]] == [
         *("total_printed", "invoice_number_printed", "iban_printed")
     ]
-    assert (len(reply["images"]), reasons(reply)) == (40, [])
+    assert (len(reply["images"]), reasons(reply)) == (33, [])
 
 
 @pytest.mark.parametrize(
@@ -102,3 +104,10 @@ def test_xml_may_be_the_body_or_a_part(score):
     form = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\n%b\r\n--b--' % xml
     assert parse_body(xml, "application/xml", b"", settings) == {"image": xml}
     assert parse_body(form, "multipart/form-data; boundary=b", b"", settings) == {"file": xml}
+
+
+def test_a_scanned_page_is_compared_by_ocr(scorers):
+    picture, _ = scan([("Invoice", "R-0042"), ("Total", "1,142.40")])
+    reply = ask(scorers(ocr_model=str(OCR_MODEL)), attached(saved(picture, "PDF"), x=cii()))
+    assert reply["sources"]["/total"]["from"] == "ocr"
+    assert [check["name"] for check in reply["checks"] if not check["passed"]] == ["iban_printed"]

@@ -15,6 +15,7 @@ from ..contract.settings import load_settings
 from ..engine.faults import log
 from ..service.service import Service
 from ..service.watchdog import watch
+from ..values.currencies import currencies_named
 from ..wire.body import parse_body
 from .exchange import Exchange
 from .http import json_response, respond
@@ -43,6 +44,7 @@ class Endpoint:
             key = config.app_insights_key if config.app_insights_enabled else None
             set_meter_provider(meter_provider(key))
         self.service = Service(load_settings())
+        currencies_named("€")  # its tables take a second to load, which no request should wait for
         gc.freeze()  # or each full collection would walk torch and transformers, with the GIL held
         watch(self.service, exit_process=blueprint is not None)
         if blueprint is not None:

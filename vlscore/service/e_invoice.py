@@ -15,7 +15,7 @@ from ..media.allowance import Allowance
 from ..media.page_reader import PageReader
 from ..media.visuals import Media
 from ..media.workers.reader import FileReader
-from ..tasks.preset import from_xml, left_to_the_model
+from ..tasks.preset import from_xml, is_borne_out, left_to_the_model
 from .runtime import Runtime
 
 
@@ -63,7 +63,7 @@ def with_e_invoice(runtime: Runtime, request: Request, allowance: Allowance) -> 
 def without_the_model(
     runtime: Runtime, request: Request, allowance: Allowance, arrived: float
 ) -> Answered | None:
-    """The outcome, if the XML answers every question. No page is drawn, but one that needs OCR."""
+    """The outcome, if the XML answers every question."""
     is_bare = any(is_xml(upload.data) for upload in request.uploads)
     asked: dict[str, tuple[Question, Extract]] = {}
     for name, question in request.questions.items():
@@ -79,11 +79,13 @@ def without_the_model(
     reader = FileReader(runtime.workers, settings, allowance)
     request = replace(request, uploads=[]) if is_bare else request
     plugin = runtime.text_processor.plugin
-    pages = PageReader(request, reader, runtime.ocr)
-    media = Media(request, plugin, settings, reader, pages).fit(request.max_image_tokens)
-    answers: dict[str, Answer | RequestError] = {
-        name: from_xml(question, task, media, Answer()) for name, (question, task) in asked.items()
-    }
+    # OCR takes seconds, so it has its say only if the PDF's own text does not bear the XML out.
+    for ocr in dict.fromkeys([None, runtime.ocr]):
+        pages = PageReader(request, reader, ocr)
+        media = Media(request, plugin, settings, reader, pages).fit(request.max_image_tokens)
+        answers = {name: from_xml(*pair, media, Answer()) for name, pair in asked.items()}
+        if is_bare or all(is_borne_out(answer, media) for answer in answers.values()):
+            break
     pictures = [row._replace(tokens=0) for row in media.picture_rows()]
     elapsed_ms = round((time.monotonic() - arrived) * 1000)
-    return Answered(Outcome(answers, pictures, [], [], Timings(0, elapsed_ms, elapsed_ms), 0))
+    return Answered(Outcome({**answers}, pictures, [], [], Timings(0, elapsed_ms, elapsed_ms), 0))

@@ -64,7 +64,7 @@ def from_xml(question: Question, task: Extract, media: Fitted, answer: Answer) -
     stated = {key: value for key, value in asked.items() if key not in read}
     is_credit = invoice.data["document_type"] == "credit_note"  # its page may print minus signs
     finder = SourceFinder.of(media, Conventions(question.fields.locale), either_sign=is_credit)
-    found = finder.find({key: value for key, value in stated.items() if key != "document_type"})
+    found = finder.find({key: _as_printed(key, value, finder) for key, value in stated.items()})
 
     reply.origin = "xml"
     reply.sources = reply.sources | {at: Source.model_validate(s) for at, s in found.items()}
@@ -77,6 +77,23 @@ def from_xml(question: Question, task: Extract, media: Fitted, answer: Answer) -
     if _pages(media) and not finder.notices:
         reply.checks += _printed_checks(stated, finder)
     return answer
+
+
+def is_borne_out(answer: Answer, media: Fitted) -> bool:
+    """Whether visible words on the pages show all that they must of an e-invoice's values."""
+    pages = _pages(media)
+    is_scan = any(word.is_hidden for page in pages for word in page.words)
+    is_missing = any(check.name.endswith("_printed") for check in answer.reply.failed_checks)
+    return bool(pages) and not (is_scan or is_missing)
+
+
+def _as_printed(key: str, value: Any, finder: SourceFinder) -> Any:
+    """What to look for on the pages. They may order an address otherwise, or omit its country."""
+    if not (value and key.endswith("_address")):
+        return None if key == "document_type" else value
+    parts = value.split(", ")
+    starts = (", ".join(parts[:count]) for count in range(len(parts), 0, -1))
+    return next(filter(finder.is_printed, starts), None)
 
 
 def _read(question: Question, task: Extract, context: Context, names: list[str]) -> Turns[Answer]:
