@@ -80,6 +80,14 @@ def test_evidence_stays_with_its_line_when_lines_come_and_go():
     assert fields[1, "description"]["reasons"] == ["Its confidence is below 0.9."]
 
 
+def test_a_check_that_needs_the_page_stands_until_its_value_is_decided():
+    reply = answer(invoice()) | {"from": "xml"}
+    unprinted = {"name": "total_printed", "passed": False, "message": "No.", "pointers": ["/total"]}
+    write_results(a=reply | {"checks": [*reply["checks"], unprinted]})
+    assert decide("a", "enter vendor Example Timber")["status"] == "doubtful"
+    assert decide("a", "enter total 158.40")["status"] == "clear"
+
+
 def test_a_file_that_failed_can_be_typed_in():
     write_results(a=answer(invoice()), b={"error": {"code": "invalid_image", "message": "No."}})
     decide("b", "enter invoice_number 0042", "enter date 3 April 2024", "enter total 5", "approve")

@@ -126,7 +126,7 @@ def _answer(original: Reply, data: Any, values: dict[str, _Value]) -> Reply:
     """The reviewed data, with the model's evidence for each value that is still the model's."""
     written, scores = dict(leaves(data_of(original))), confidence_of(original)
     answer = Reply(data=data, images=original.images, finish_reason=original.finish_reason)
-    moved = {}
+    answer.origin, moved = original.origin, {}
     for place, each in values.items():
         if each.origin is None:
             continue
@@ -150,11 +150,15 @@ def _answer(original: Reply, data: Any, values: dict[str, _Value]) -> Reply:
 
 
 def _checks(original: Reply, reviewed: Reviewed) -> list[Check]:
-    """The checks, run again. Those that need the page stand until their values are decided."""
-    redone = {check.name for check in run_checks(original.data)} if original.data else set()
-    kept = [
-        check
-        for check in original.checks
-        if check.name not in redone and not (reviewed.states.keys() & check.pointers)
+    """The checks that an edit has changed, run again, and the others as the service gave them.
+
+    The service also saw the page. A check that needs it stands until its values are decided.
+    """
+    stored = {check.name: check for check in original.checks}
+    before = {check.name: check for check in run_checks(original.data)} if original.data else {}
+    redone = [
+        stored.get(check.name, check) if check == before.get(check.name) else check
+        for check in run_checks(reviewed.answer.data)
     ]
-    return [*(Check(**check.as_json()) for check in run_checks(reviewed.answer.data)), *kept]
+    of_the_page = (check for name, check in stored.items() if name not in before)
+    return redone + [each for each in of_the_page if not reviewed.states.keys() & each.pointers]

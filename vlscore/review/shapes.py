@@ -32,10 +32,9 @@ class Unreadable(ValueError):
 
 def shape_of(datas: list[Any], is_preset: bool) -> Shape:
     """One shape that fits all of these answers."""
-    known: Shape = {}
-    for schema in SCHEMAS.values() if is_preset else ():
-        known = {"properties": schema["properties"] | known.get("properties", {})}
-    return _shape(datas, known)
+    names = {name for data in datas if isinstance(data, dict) for name in data}
+    preset = SCHEMAS["receipt" if "tip" in names else "invoice"]
+    return _shape(datas, preset if is_preset else {})
 
 
 def _shape(values: list[Any], known: Shape) -> Shape:
