@@ -9,6 +9,7 @@ from vlscore.contract.review import doubts
 from vlscore.wire.body import parse_body
 
 from ..support.e_invoices import DATA, attached, cii, page, ubl
+from ..support.pdfs import one_page
 from ..support.pictures import b64
 from ..support.scans import OCR_MODEL, saved, scan
 from ..support.scripted import counting_work, writing
@@ -111,3 +112,13 @@ def test_a_scanned_page_is_compared_by_ocr(scorers):
     reply = ask(scorers(ocr_model=str(OCR_MODEL)), attached(saved(picture, "PDF"), x=cii()))
     assert reply["sources"]["/total"]["from"] == "ocr"
     assert [check["name"] for check in reply["checks"] if not check["passed"]] == ["iban_printed"]
+
+
+def test_a_blank_page_prints_nothing_of_the_xml(scorers):
+    reply = ask(scorers(ocr_model=str(OCR_MODEL)), attached(one_page(), x=cii()))
+    assert [check["passed"] for check in reply["checks"][-4:]] == [True, False, False, False]
+
+
+def test_a_scan_cannot_be_compared_without_ocr(score):
+    reply = ask(score, attached(saved(scan()[0], "PDF"), x=cii()))
+    assert (reply["data"], reasons(reply)) == (DATA, [])

@@ -74,14 +74,14 @@ def from_xml(question: Question, task: Extract, media: Fitted, answer: Answer) -
     answer.notices = list(dict.fromkeys(notices))
     _keep_only(answer, asked | read)
     reply.checks = run_checks(invoice.data | read, invoice.paid, field_names(task.schema))
-    if _pages(media) and not finder.notices:
+    if media.items and _pages(media) is not None and not finder.notices:
         reply.checks += _printed_checks(stated, finder)
     return answer
 
 
 def is_borne_out(answer: Answer, media: Fitted) -> bool:
     """Whether visible words on the pages show all that they must of an e-invoice's values."""
-    pages = _pages(media)
+    pages = _pages(media) or []
     is_scan = any(word.is_hidden for page in pages for word in page.words)
     is_missing = any(check.name.endswith("_printed") for check in answer.reply.failed_checks)
     return bool(pages) and not (is_scan or is_missing)
@@ -107,7 +107,7 @@ def _read(question: Question, task: Extract, context: Context, names: list[str])
     if not reply.data:
         return answer
 
-    pages = _pages(context.media)
+    pages = _pages(context.media) or []
     finder = SourceFinder.of(context.media, Conventions(fields.locale))
     for key, value, score in findings(reply.data, reply.confidence, pages, fields):
         at = pointer((key,))
@@ -121,20 +121,24 @@ def _read(question: Question, task: Extract, context: Context, names: list[str])
     return answer
 
 
-def _pages(media: Fitted) -> list[Page]:
-    """The pages with words. There are none if a page with print on it could not be read."""
+def _pages(media: Fitted) -> list[Page] | None:
+    """The pages that have words, or None if a page with print on it could not be read."""
     try:
         pages = [media.pages.page(file, picture) for file, picture, _ in media.pictures()]
     except RequestError:  # `sources` has the warning
-        return []
-    if any(page is None or not (page.words or page.is_sound) for page in pages):
-        return []
+        return None
+    if any(page is None or not _is_read(page) for page in pages):
+        return None
     return [page for page in pages if page and page.words]
+
+
+def _is_read(page: Page) -> bool:
+    return bool(page.words) or page.has_all_words or page.origin == "ocr"
 
 
 def _unsplit(media: Fitted) -> list[Notice]:
     """A warning if one answer covers several documents, as with `questions` or an e-invoice."""
-    pages = _pages(media)
+    pages = _pages(media) or []
     cues = list(map(cues_of, pages)) if len(pages) > 1 else []
     # Copies of one invoice count once.
     count = len({cues[document.start].number or document.start for document in split(cues)})
