@@ -46,7 +46,7 @@ _AMOUNT = regex.compile(
     r"|(?<![\d.,])\d[\d.,]*(?= ?(?:[\p{Sc}円元원]|,-|(?:kr|ft|kc|jpy|huf)\b))"
 )
 _FIGURE = regex.compile(r"-?\d[\d.,' ]{0,11}")
-TOTAL = (
+_TOTAL = regex.compile(
     r"(?<!\p{L})(?:tota+l\w*|(?:amount|balance) (?:due|payable|paid)|to pay|a payer|a pagar|ttc"
     r"|te betalen|zu zahlen|att betala|i alt|yhteensa|razem|do zaplaty|celkem|osszesen|toplam"
     r"|\w*summ[ae]|gesamt\w*|(?:end|rechnungs|zahl|brutto)betrag|итого|всего)(?!\p{L})|合計|合计|합계"
@@ -66,7 +66,7 @@ _CONTINUED = regex.compile(
     r"\bcontinued\b|\bcont'?d\b|fortsetzung|\(suite\)|\ba suivre\b|\bvervolg\b"
     r"|continuacion|\bsegue\b"
 )
-_TOTAL, _SUBTOTAL = regex.compile(TOTAL), regex.compile(SUBTOTAL)
+_PARTIAL_SUM = regex.compile(f"{SUBTOTAL}|{CARRIED}")
 _COMPANY = regex.compile(
     r"\b(?:gmbh|ag|kg|ltd|limited|inc|llc|plc|corp|co|pty|pvt|bhd|sarl|sas|srl|spa|ab|oy|aps"
     r"|b\.?v|n\.?v|s\.?[al]|tel|phone|www|vat|gst|tva|btw|ust|iva)\b"
@@ -75,6 +75,7 @@ _HEAD_ROWS = 8  # hold the letterhead
 _HEAD_AMOUNTS = 3  # rows with an amount that a page's head may have, such as the amount due
 _EDGE_ROWS = 3  # at the top and at the foot, where "2/3" alone is the page's number
 _LONGEST_CELL = 8  # words, of one that has an amount anywhere but at its end
+_LONGEST_ROW = 300  # characters that are searched, since some patterns take quadratic time
 _LONGEST_LABEL = 80  # characters. Longer lines are prose
 
 
@@ -108,7 +109,7 @@ def cues_of(page: Page | None) -> Cues:
     """The cues in a page's words, which may be a scanner's hidden ones."""
     if page is None:
         return Cues()
-    rows = [fold(" ".join(line.text for line in row)) for row in page.rows]
+    rows = [fold(" ".join(line.text for line in row)[-_LONGEST_ROW:]) for row in page.rows]
     priced = [at for at, row in enumerate(page.rows) if _is_priced(row)]
     # A scan's text layer may hold only a stamp, and OCR only the digits of an unknown script.
     if not page.has_all_words and (page.origin == "ocr" or not priced):
@@ -147,7 +148,8 @@ def _title(lines: list[Line]) -> str | None:
 def _is_priced(row: Sequence[Line]) -> bool:
     """Whether the row has an amount, other than in the middle of a sentence."""
     cells = (line.words if len(line.words) <= _LONGEST_CELL else line.words[-2:] for line in row)
-    return bool(_AMOUNT.search(fold(" ".join(word.text for cell in cells for word in cell))))
+    text = " ".join(word.text for cell in cells for word in cell)
+    return bool(_AMOUNT.search(fold(text[-_LONGEST_ROW:])))
 
 
 def _has_date(row: str) -> bool:
@@ -204,7 +206,7 @@ def _overlap(one: Line, other: Line) -> bool:
 
 def _totals(rows: Sequence[str]) -> Iterator[str]:
     for row, under in zip(rows, [*rows[1:], ""], strict=False):
-        if _TOTAL.search(row) and not (_SUBTOTAL.search(row) or regex.search(CARRIED, row)):
+        if _TOTAL.search(row) and not _PARTIAL_SUM.search(row):
             # On a skewed scan, the amount may come in a row of its own.
             alone = under if not regex.search(r"\p{L}{4}", under) else ""
             for amount in (_AMOUNT.findall(row) or _AMOUNT.findall(alone)[:1])[-1:]:

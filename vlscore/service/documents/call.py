@@ -35,8 +35,9 @@ T = TypeVar("T")
 Work: TypeAlias = Generator[Delta, None, T]  # an empty delta marks time passing
 
 _MOST_PAGES_AT_ONCE = 3
-_MOST_ROWS_AT_ONCE = 40  # with an amount. At some 70 tokens each, more would crowd the context
-_WORDS_SHARE = 0.5  # of the deadline, for finding where the first document ends
+_MOST_ROWS_AT_ONCE = 40  # with an amount. More would crowd the context
+_ROW_TOKENS = 70
+_SHARE = 0.5  # of the deadline: for finding the first document's end, and for one answer's lines
 _RETRY_SECONDS = 0.5
 _TOO_MUCH = "context_length_exceeded", "too_large"
 _LATE = "deadline_too_short", "overloaded"
@@ -96,7 +97,7 @@ class DocumentsCall:
 
     def _read_all(self) -> Work[None]:
         runtime, allowance = self._runtime, self._allowance
-        soon = allowance.arrived + _WORDS_SHARE * self._request.deadline_ms / 1000
+        soon = allowance.arrived + _SHARE * self._request.deadline_ms / 1000
         hurried = FileReader(runtime.workers, runtime.settings, allowance._replace(deadline=soon))
         groups = PageGroups(self._places, self._pages)
         done, quickest, has_files = 0, float("inf"), len(self._request.uploads) > 1
@@ -145,7 +146,7 @@ class DocumentsCall:
         columns = [name for name in names if name.startswith(LINES)]
         places = group.places if len(group.places) <= _MOST_PAGES_AT_ONCE else group.printed()
         rows = sum(cues.priced_rows for cues in group.cues) if columns else 0
-        if len(places) == 1 or (len(places) <= _MOST_PAGES_AT_ONCE and rows <= _MOST_ROWS_AT_ONCE):
+        if len(places) == 1 or (len(places) <= _MOST_PAGES_AT_ONCE and self._are_few(rows)):
             try:
                 return (yield from self._ask(places, names, is_streamed=not self._documents))
             except RequestError as error:
@@ -161,6 +162,11 @@ class DocumentsCall:
         if not self._documents:
             yield Delta(reply.result or "")
         return reply
+
+    def _are_few(self, rows: int) -> bool:
+        """Whether one answer can hold so many lines. One that is cut short cannot be continued."""
+        seconds = rows * _ROW_TOKENS * self._runtime.engine.costs.decode.seconds_each
+        return rows <= _MOST_ROWS_AT_ONCE and seconds <= _SHARE * self._request.deadline_ms / 1000
 
     def _ask(self, places: list[Place], names: list[str], is_streamed: bool = False) -> Work[Reply]:
         """The answer of one ordinary request."""
