@@ -46,7 +46,7 @@ def lengths(*pages):
 )
 def test_a_pages_own_number(text, numbering):
     page = cues([*WHOLE, text])
-    assert (page.index, page.count) == numbering
+    assert (page.page_number, page.page_count) == numbering
 
 
 @pytest.mark.parametrize(

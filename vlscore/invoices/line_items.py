@@ -52,7 +52,7 @@ class LineItems:
         elif copies > _MOST_COPIES:
             # A till does print an article once for each time that it was scanned.
             amount, total = _size(last.get("amount")), _size(data.get("total"))
-            description = last.get("description")
+            description = last.get("description") or ""
             is_printed = bool(description) and self._page_text.count(description) >= copies
             self.is_stuck |= not (is_printed or 0 < copies * amount <= total)
 

@@ -5,7 +5,6 @@ It works on replies alone, so a client can add the pages that a deadline left un
 
 import json
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import regex
@@ -145,9 +144,8 @@ def _is_running_sum(item: _Item, earlier: list[_Item]) -> bool:
     amounts = [as_decimal(amount) for each in earlier if (amount := each.values.get("amount"))]
     if len(amounts) < (_FEWEST_SUMMED if is_bare else _NO_COINCIDENCE):
         return False
-    return bool(amount := item.values.get("amount")) and as_decimal(amount) == sum(
-        amounts, Decimal()
-    )
+    own = item.values.get("amount")
+    return own is not None and as_decimal(own) == sum(amounts)
 
 
 def _joined(upper: _Item, lower: _Item) -> _Item:

@@ -91,8 +91,8 @@ class Cues(NamedTuple):
     number: str | None = None  # the invoice's, without its punctuation
     numbers: frozenset[str] = frozenset()  # all that are labelled so, anywhere on the page
     is_dated: bool = False  # in a row with no amount
-    index: int | None = None  # the 2 of "page 2 of 3"
-    count: int | None = None  # and the 3
+    page_number: int | None = None  # the 2 of "page 2 of 3"
+    page_count: int | None = None  # and the 3
     priced_rows: int = 0
     begins_with_lines: bool = False
     has_figures: bool = False  # at the end of a table's row, as amounts with no cents or sign are
@@ -117,7 +117,7 @@ def cues_of(page: Page | None) -> Cues:
     head = " ".join(rows[:_HEAD_ROWS])
     # Among and below the lines, a title or a number is more likely that of another document.
     upper = page.rows[: priced[_HEAD_AMOUNTS] if len(priced) > _HEAD_AMOUNTS else None]
-    index, count = _numbering(page.rows)
+    page_number, page_count = _numbering(page.rows)
     above, below = _continuations(rows, priced)
     return Cues(
         is_known=True,
@@ -129,8 +129,8 @@ def cues_of(page: Page | None) -> Cues:
         number=next(_numbers(upper), None),
         numbers=frozenset(_numbers(page.rows)),
         is_dated=any(_has_date(row) for row in rows if not _AMOUNT.search(row)),
-        index=index,
-        count=count,
+        page_number=page_number,
+        page_count=page_count,
         priced_rows=len(priced),
         begins_with_lines=len(priced) > 1 and priced[1] < _EDGE_ROWS,
         has_figures=any(len(row) > 1 and _FIGURE.fullmatch(row[-1].text) for row in page.rows),
@@ -197,7 +197,7 @@ def _identifier(text: str, is_labelled: bool) -> str | None:
         return None
     if not is_labelled and (" " in match[0] or _AMOUNT.match(text) or _has_date(match[0])):
         return None
-    return regex.sub(r"[\W_]", "", match[0]).translate(_OCR_CONFUSIONS)
+    return "".join(filter(str.isalnum, match[0])).translate(_OCR_CONFUSIONS)
 
 
 def _overlap(one: Line, other: Line) -> bool:

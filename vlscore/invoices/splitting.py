@@ -49,7 +49,7 @@ def verdict(document: Sequence[Cues], page: Cues) -> Verdict:
     if not (page.number or _is_titled(page) or page.totals or page.priced_rows >= _FEWEST_LINES):
         is_like_a_bill = page.has_figures and page.is_dated and page.names_a_company
         return Verdict(
-            False, is_sure=bool(page.title or (page.index or 1) > 1) or not is_like_a_bill
+            False, is_sure=bool(page.title or (page.page_number or 1) > 1) or not is_like_a_bill
         )
     if _is_copy(printed, page):
         return Verdict(True)
@@ -58,7 +58,7 @@ def verdict(document: Sequence[Cues], page: Cues) -> Verdict:
     if points >= _ENOUGH:
         return Verdict(True, is_sure=points not in _CLOSE)
     # Even under the same number, a first page after a total may be a corrected invoice.
-    begins_again = _is_titled(page) and (page.index or 1) == 1 and bool(printed[-1].totals)
+    begins_again = _is_titled(page) and (page.page_number or 1) == 1 and bool(printed[-1].totals)
     return Verdict(False, is_sure=points not in _CLOSE and (page.continues or not begins_again))
 
 
@@ -67,17 +67,17 @@ def _is_copy(document: Sequence[Cues], page: Cues) -> bool:
     first = document[0]
     has_ended = any(each.totals for each in document)
     is_alike = _likeness(first.words, page.words) >= _COPY and first.totals == page.totals
-    return has_ended and is_alike and first.index == page.index
+    return has_ended and is_alike and first.page_number == page.page_number
 
 
 def _numbering(last: Cues, page: Cues) -> Iterator[int]:
     """Points from the pages' own numbers, and from sums that are carried over."""
-    if page.index == 1:
+    if page.page_number == 1:
         yield 3
-    elif page.index:
-        yield -6 if page.index - 1 == (last.index or 1) else -3
-    if last.index and last.count:
-        yield 2 if last.index == last.count else -2
+    elif page.page_number:
+        yield -6 if page.page_number - 1 == (last.page_number or 1) else -3
+    if last.page_number and last.page_count:
+        yield 2 if last.page_number == last.page_count else -2
     if last.is_continued or page.continues:
         yield -4
 

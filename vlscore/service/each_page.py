@@ -7,7 +7,7 @@ import hashlib
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import NamedTuple
@@ -112,7 +112,7 @@ class PagedCall:
         """How many pages were chosen."""
         return len(self._places)
 
-    def pages(self) -> Iterator[PageOutcome | None]:
+    def pages(self) -> Generator[PageOutcome | None, None, None]:
         """Each page as it ends. None marks time passing with nothing new."""
         try:
             while not self._ended and (self._window or self._waiting):

@@ -133,7 +133,7 @@ class DocumentsCall:
         try:
             return (yield from self._read_whole_or_by_page(group))
         except RequestError as error:
-            is_pages_own = error.param in (upload.param for upload in self._request.uploads)
+            is_pages_own = any(error.param == upload.param for upload in self._request.uploads)
             is_requests = not self._outcomes and not is_pages_own
             if is_alone or is_requests or error.code in _LATE or self._runtime.engine.is_shut_down:
                 raise
