@@ -43,14 +43,16 @@ def page_of(text):
 class Case:
     """An answer about BILL with one field of interest, written with probability `sure`."""
 
-    def __init__(self, key, kind, value, sure=0.6, has_prompt=False, origin="text_layer"):
+    def __init__(
+        self, key, kind, value, sure=0.6, has_prompt=False, origin="text_layer", text=BILL
+    ):
         schema = read({"type": "object", "properties": {"amount_due": NUMBER, key: kind}})
         pieces = '{"amount_due": ', "140.90", f', "{key}": ', json.dumps(value), "}"
         tokens = [Logprob(piece.encode(), 0.0) for piece in pieces]
         tokens[3] = tokens[3]._replace(logprob=math.log(sure))
         leaves = scored_leaves(tokens)
-        self.fields = AnswerFields("".join(pieces), leaves, schema, as_printed=True, pages=[BILL])
-        page = page_of(BILL)._replace(origin=origin)
+        self.fields = AnswerFields("".join(pieces), leaves, schema, as_printed=True, pages=[text])
+        page = page_of(text)._replace(origin=origin)
         finder = SourceFinder({PageNumber(0, 1): page}, self.fields.conventions)
         self.witness = Witness(self.fields, finder, [page], has_prompt, is_ours=False)
         self.key, self.leaf = key, leaves[-1]
@@ -138,6 +140,21 @@ def test_a_field_that_the_caller_explains_gets_no_caption(kind, prompt):
     case = Case("date", kind, "02.03.2024", has_prompt=prompt)
     assert case.witness.question(case.leaf).startswith("What is the date")
     assert case.after(("02.03.2024", 0.9))[0] == "2024-03-02"
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "sure", "expected"),
+    [
+        ("date", "14.03.2024", 0.2, "2024-03-14"),
+        ("date", "14.03.2024", 0.95, "2017-05-12"),
+        ("date", "14.03.2024\t15.03.2024", 0.2, "2017-05-12"),
+        ("due_date", "14.03.2024", 0.2, "2017-05-12"),
+    ],
+)
+def test_a_bills_only_date_replaces_a_wild_guess(key, text, sure, expected):
+    text += "\nTotal\t140.90"
+    value, score = Case(key, DATE, "12.05.2017", sure, text=text).after(("No", 0.5))
+    assert (value, score < 0.9) == (expected, True)
 
 
 def test_a_companys_name_is_without_its_registration_number():

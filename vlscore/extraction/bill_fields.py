@@ -9,11 +9,15 @@ from typing import NamedTuple
 import regex
 
 from ..contract.pointers import Path
+from ..values.conventions import Conventions
+from ..values.dates import find_dates
+from ..values.document import folded_cells
 from .roles import name_of
 
 _NO = r"(?:number|num\b\.?|no\b\.?|nr\b\.?|n[°º]|#)"
 _NUMERO = r"(?:n[uú]m[eé]ro|n[uú]m\.|n\.?[°º]|no\b\.?|nr?\.)"
 _FACTURE = r"(?:d[eai] |della |de la )?fa[ct]?tur[ae]"
+_ISSUE_DATE = r"((invoice|issue|bill) )?date|date of issue"
 _WORD_END = r"(?!(?<=\p{L})\p{L})"
 # By a field's name, its captions in English, German, Dutch, French, Spanish, Italian and
 # Portuguese. The first that a page has is taken.
@@ -24,7 +28,7 @@ _CAPTIONS = {
         rf"{_NUMERO} {_FACTURE}",
         rf"fa[ct]?tur[ae] {_NUMERO}",
     ],
-    r"((invoice|issue|bill) )?date|date of issue": [
+    _ISSUE_DATE: [
         r"(?:invoice|issue|billing|bill) date|date of (?:issue|invoice)",
         r"(?:rechnungs|factuur|beleg|ausstellungs)[- ]?datum",
         rf"(?:date|fecha|data) (?:{_FACTURE}|de facturation|d['\u2019]émission|de emisión)",
@@ -59,6 +63,20 @@ class Caption(NamedTuple):
 
 def is_issuer(path: Path) -> bool:
     return len(path) == 1 and bool(_ISSUER.fullmatch(name_of(path)))
+
+
+def is_issue_date(path: Path) -> bool:
+    return len(path) == 1 and bool(regex.fullmatch(_ISSUE_DATE, name_of(path)))
+
+
+def only_date(text: str, conventions: Conventions) -> str | None:
+    """The print of the one date in `text`, if it has no other."""
+    dates = {
+        tuple(days): cell[span.start : span.stop]
+        for cell in folded_cells([text])
+        for span, days in find_dates(cell, conventions)
+    }
+    return dates.popitem()[1] if len(dates) == 1 else None
 
 
 def without_registration(company: str) -> str:

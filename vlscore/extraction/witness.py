@@ -15,7 +15,15 @@ from processing.page import Page
 
 from ..contract.pointers import Path
 from ..contract.request import Logprob
-from .bill_fields import ISSUER, Caption, find_caption, is_issuer, without_registration
+from .bill_fields import (
+    ISSUER,
+    Caption,
+    find_caption,
+    is_issue_date,
+    is_issuer,
+    only_date,
+    without_registration,
+)
 from .confidence import Leaf
 from .conversion import Reading, is_misconverted
 from .fields import DOUBTFUL, AnswerFields, Field, Opinion, is_same
@@ -28,6 +36,8 @@ _BEYOND_DOUBT = 0.99  # for printed values, since a model is often fairly sure o
 _UNPRINTED_WEIGHT = 0.25  # not nothing, as OCR errs too
 # A caption outvotes a model that is in doubt, but is not enough alone to spare a value its review.
 _CAPTION_WEIGHT, _CAPTION_SCORE = 3.0, 0.8
+# A bill's only date outvotes just the dates that a model made up with little conviction.
+_ONLY_DATE_WEIGHT, _ONLY_DATE_SCORE = 0.1, 0.5
 
 
 class _Vote(NamedTuple):
@@ -76,6 +86,8 @@ class Witness:
         votes = self._votes[leaf.path]
         if opinion:
             votes.append(self._vote(leaf, opinion, opinion.score))
+        if all(self._lacks(leaf.path, vote.opinion.reading.value) for vote in votes):
+            votes = [*votes, *self._only_date_vote(leaf)]
         if votes:
             self._fields.adopt(leaf, *_elected(votes))
 
@@ -142,6 +154,13 @@ class Witness:
         if opinion and opinion.text is None and not regex.fullmatch(r"\S+", caption.value):
             return []  # nothing says where among these words the value ends
         return [_Vote(opinion, _CAPTION_WEIGHT, is_caption=True)] if opinion else []
+
+    def _only_date_vote(self, leaf: Leaf) -> list[_Vote]:
+        if not (self._is_bill and is_issue_date(leaf.path)) or self._is_explained(leaf.path):
+            return []
+        printed = only_date(self._text, self._fields.conventions)
+        opinion = self._fields.opinion(leaf, printed, _ONLY_DATE_SCORE) if printed else None
+        return [_Vote(opinion, _ONLY_DATE_WEIGHT)] if opinion else []
 
 
 def _elected(votes: list[_Vote]) -> tuple[Opinion, float]:
