@@ -186,3 +186,12 @@ def test_nothing_is_called_unprinted_unless_every_word_was_read():
     assert has_every_word([whole, Page("text_layer")])
     for pages in [whole, None], [whole._replace(has_all_words=False)], [Page("ocr")], []:
         assert not has_every_word(pages)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Total incl.\tVAT@6%\tRM 2.10\nCash\tRM\t2.10", "Net total: 2.10\nItem\tTotal\nBrush\t2.10"],
+)
+def test_a_totals_source_is_on_the_row_of_its_label(text):
+    finder = SourceFinder({PageNumber(0, 1): page_of(text)})
+    assert finder.find({"total": 2.1})["/total"]["box"][1] == 0

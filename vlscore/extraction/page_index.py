@@ -20,6 +20,7 @@ from .printed_line import SIGNIFICANT, Match, Piece, PrintedLine, searchable
 
 _INDEXED = 48  # characters from the start of each word
 _NEAR_ROWS, _NEAR_LINES = 3, 2.5  # within which one line is above another
+_LABEL_CELLS = 3  # to the left, since a currency or a rate may stand between
 # What OCR takes for one another, each as the first of its kind.
 _BLUR = str.maketrans("l1|0582cv", "iiiosbzeu")
 _RUN_TOGETHER = [("rn", "m"), ("m", "rn"), ("vv", "w"), ("w", "vv")]
@@ -95,12 +96,16 @@ class PageIndex:
                 found += [match for match in self._find(spelling) if match.origin == "ocr"]
         return found
 
-    def label(self, match: Match) -> str:
-        """The words that lead up to a value: in its line, to its left, or else above it."""
+    def label(self, match: Match) -> tuple[str, bool]:
+        """The words that lead up to a value, and whether they are on its row and not above it."""
         line, span = match.pieces[0]
-        before = line.text[max(0, span.start - _INDEXED) : span.start]
-        texts = before, line.left and line.left.text, line.above and line.above.text
-        return next((text for text in texts if text and _WORD.search(text)), "")
+        texts, left = [line.text[max(0, span.start - _INDEXED) : span.start]], line.left
+        while left and len(texts) <= _LABEL_CELLS:
+            texts.append(left.text)
+            left = left.left
+        if label := next(filter(_WORD.search, texts), ""):
+            return label, True
+        return line.above.text if line.above and _WORD.search(line.above.text) else "", False
 
     @cached_property
     def _has_ocr(self) -> bool:

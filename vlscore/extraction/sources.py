@@ -143,9 +143,10 @@ class SourceFinder:
         key = str(path[-1]) if path else ""
         names = set(_stems(regex.sub(r"(?<=\p{Ll})(?=\p{Lu})", " ", key)))
 
-        def fit(place: Place) -> tuple[int, tuple[bool, bool]]:
-            label = _stems(self._pages[place.page].label(place.match))
-            return len(names.intersection(label[-4:])), place.fit
+        def fit(place: Place) -> tuple[int, bool, tuple[bool, bool]]:
+            label, is_beside = self._pages[place.page].label(place.match)
+            shared = len(names.intersection(_stems(label)[-4:]))
+            return shared, is_beside and shared > 0, place.fit
 
         # A total is summed up below the amounts that equal it; a name heads the page.
         return max(places.all if isinstance(value, str) else reversed(places.all), key=fit)
