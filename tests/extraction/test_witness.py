@@ -195,3 +195,13 @@ def test_nothing_is_called_unprinted_unless_every_word_was_read():
 def test_a_totals_source_is_on_the_row_of_its_label(text):
     finder = SourceFinder({PageNumber(0, 1): page_of(text)})
     assert finder.find({"total": 2.1})["/total"]["box"][1] == 0
+
+
+@pytest.mark.parametrize(
+    ("other", "score"),
+    [("Total with tax\t169.08", 0.3), ("Sub Total\t169.08", 0.6), ("Total\t140.92", 0.6)],
+)
+def test_a_total_is_doubted_beside_a_larger_one(other, score):
+    case = Case("total", NUMBER, 140.9, text=f"{other}\nTotal\t140.90\nCash\t200.00")
+    case.witness.doubt_part_totals()
+    assert case.fields.confidence() == {"/amount_due": 1, "/total": pytest.approx(score)}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import regex
 
 from ..contract.pointers import Path
+from ..values.amounts import find_amounts
 from ..values.conventions import Conventions
 from ..values.dates import find_dates
 from ..values.document import folded_cells
@@ -18,6 +19,7 @@ _NO = r"(?:number|num\b\.?|no\b\.?|nr\b\.?|n[°º]|#)"
 _NUMERO = r"(?:n[uú]m[eé]ro|n[uú]m\.|n\.?[°º]|no\b\.?|nr?\.)"
 _FACTURE = r"(?:d[eai] |della |de la )?fa[ct]?tur[ae]"
 _ISSUE_DATE = r"((invoice|issue|bill) )?date|date of issue"
+_TOTAL = r"(grand |invoice )?total( amount)?"
 _WORD_END = r"(?!(?<=\p{L})\p{L})"
 # By a field's name, its captions in English, German, Dutch, French, Spanish, Italian and
 # Portuguese. The first that a page has is taken.
@@ -43,13 +45,14 @@ _CAPTIONS = {
         rf"(?:bestell|auftrags|order)[- ]?(?:nummer|{_NO})",
         rf"{_NUMERO} (?:de |d['\u2019])?(?:commande|pedido|ordine)",
     ],
-    r"(grand |invoice )?total( amount)?": [
+    _TOTAL: [
         r"grand total|invoice total",
         r"(?:rechnungs|gesamt|brutto|end)(?:betrag|summe)|(?:factuur ?|totaal)(?:bedrag|totaal)",
         r"(?:total|montant) ttc|importe total|totale (?:fattura|documento)",
     ],
 }
 _ISSUER = regex.compile(r"(vendor|supplier|seller|merchant|issuer|company|store|shop)( name)?")
+_A_TOTAL = regex.compile(r"(?i)(?<!(?:sub|sous)[- ]?)\b(?:totaa?le?\b|gesamt|summe)")
 _REGISTRATION = regex.compile(r"(?<=\S) *\([^()]*\d{5}[^()]*\)$")
 ISSUER = "name of the company that issued this document"
 
@@ -67,6 +70,17 @@ def is_issuer(path: Path) -> bool:
 
 def is_issue_date(path: Path) -> bool:
     return len(path) == 1 and bool(regex.fullmatch(_ISSUE_DATE, name_of(path)))
+
+
+def is_total(path: Path) -> bool:
+    return len(path) == 1 and bool(regex.fullmatch(_TOTAL, name_of(path)))
+
+
+def largest_total(text: str, conventions: Conventions) -> float:
+    """The largest amount with cents on the rows of `text` that are captioned as a total."""
+    cells = folded_cells(row for row in text.splitlines() if _A_TOTAL.search(row))
+    found = (readings[0] for cell in cells for _, readings in find_amounts(cell, conventions))
+    return float(max((abs(each) for each in found if each.as_tuple().exponent == -2), default=0))
 
 
 def only_date(text: str, conventions: Conventions) -> str | None:

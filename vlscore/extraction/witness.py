@@ -21,6 +21,8 @@ from .bill_fields import (
     find_caption,
     is_issue_date,
     is_issuer,
+    is_total,
+    largest_total,
     only_date,
     without_registration,
 )
@@ -33,6 +35,7 @@ from .sources import SourceFinder
 from .unprinted import is_beyond_ocr, is_unprinted
 
 _BEYOND_DOUBT = 0.99  # for printed values, since a model is often fairly sure of the wrong line
+_ROUNDING = 1.02  # a total before its rounding may be so much larger
 _UNPRINTED_WEIGHT = 0.25  # not nothing, as OCR errs too
 # A caption outvotes a model that is in doubt, but is not enough alone to spare a value its review.
 _CAPTION_WEIGHT, _CAPTION_SCORE = 3.0, 0.8
@@ -102,6 +105,14 @@ class Witness:
                     message += f" The nearest that is printed is {quoted(nearest)}."
                 notices.append(Notice("value_not_printed", message, pointer))
         return notices
+
+    def doubt_part_totals(self) -> None:
+        """Halve the confidence of a total if a larger one is printed, such as that with tax."""
+        for field in self._fields:
+            path, value = field.leaf.path, field.reading and field.reading.value
+            if is_total(path) and isinstance(value, int | float) and not self._is_explained(path):
+                largest = largest_total(self._text, self._fields.conventions)
+                field.score /= 2 if largest > abs(value) * _ROUNDING else 1
 
     def _doubt(self, field: Field) -> float:
         """How far a field's score is below what would spare it a question."""

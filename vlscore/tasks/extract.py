@@ -185,5 +185,7 @@ class _Extraction:
             finder = self._finder(values)
             found = finder.find(reply.data)
             reply.sources = {at: Source.model_validate(source) for at, source in found.items()}
-            witness = self._witness(values, finder)
-            answer.notices += witness.mark_unprinted() if witness else finder.notices
+            answer.notices += finder.notices
+            if witness := self._witness(values, finder):
+                witness.doubt_part_totals()
+                answer.notices += witness.mark_unprinted()
