@@ -28,6 +28,7 @@ _SURE = 0.95
 _LEAST_CONFIDENCE = 0.6  # below it are specks, logos and handwriting
 _LEAST_DENSITY = 0.7  # letters to a line's height: Chinese has about one, and Latin two
 _MOST_UNREAD = 0.3  # of all lines' length
+_HORNED_SHARE = 0.003  # of a page's characters. A foreign name or two stays below it
 
 
 class Print(NamedTuple):
@@ -68,7 +69,7 @@ class Ocr:
             if words and reading.confidence >= _LEAST_CONFIDENCE:
                 lines.append(Line(tuple(words)))
             unread += sides(quad)[0] * _is_unread(quad, reading)
-        return Print(lines, is_whole=unread <= _MOST_UNREAD * length)
+        return Print(lines, unread <= _MOST_UNREAD * length and not _is_vietnamese(lines))
 
     def read_words(
         self, image: Image.Image, size: tuple[float, float], words: Sequence[Word]
@@ -125,6 +126,12 @@ def _is_unread(quad: Quad, reading: Reading) -> bool:
     """The recogniser passes over letters that it does not know, and is sure of the rest."""
     letters = sum(len(span.text) for span in reading.words)
     return reading.confidence < _LEAST_CONFIDENCE or letters < _LEAST_DENSITY * _shape(quad)
+
+
+def _is_vietnamese(lines: list[Line]) -> bool:
+    """The recogniser reads its horned vowels, but drops its doubly accented ones, and is sure."""
+    text = "".join(line.text for line in lines).lower()
+    return text.count("\u01a1") + text.count("\u01b0") > _HORNED_SHARE * len(text)
 
 
 def _turned(quad: Quad, quarters: int) -> Quad:

@@ -13,6 +13,7 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from vlscore.invoices.checks import run_checks
+from vlscore.invoices.presets import SCHEMAS
 
 from ..invoices.test_presets import INVOICE, LINES, PDF
 from ..support.commands import WITHOUT_TORCH, invoke
@@ -234,7 +235,11 @@ def test_the_guides_commands(score, tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("VLSCORE_MAX_IMAGE_TOKENS", "16")
     (tmp_path / "invoices").mkdir()
     (tmp_path / "invoices" / "acme.pdf").write_bytes(PDF)
-    with writing(score, json.dumps(INVOICE)):
+    written = dict.fromkeys(SCHEMAS["invoice"]["properties"]) | INVOICE
+    more = dict.fromkeys(("code", "unit", "discount", "tax_rate"))
+    written |= {"document_type": "invoice", "taxes": [], "line_items": [x | more for x in LINES]}
+    del written["currency_code"]  # a rule works it out
+    with writing(score, json.dumps(written)):
         ran = [invoke(*shlex.split(command)[1:]) for command in commands if "review" not in command]
     assert [each.exit_code for each in ran] == [0, 0, 0]
     book = sheets(tmp_path / "invoices.xlsx")

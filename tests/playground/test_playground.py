@@ -274,4 +274,4 @@ def test_stop_frees_a_local_model(tiny):
             run.stop.set()
             assert run.ended.wait(60)
             wait_for(lambda: not admission.count)
-            assert (run.error, run.reply) == ("", {})
+            assert (run.error, run.reply) == ("", None)

@@ -69,11 +69,17 @@ def test_noise_has_no_words(ocr, size):
     assert ocr.read(Image.fromarray(noise), size).lines == []
 
 
-def test_a_page_in_a_script_that_ocr_lacks_is_not_whole(ocr):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Поставщик Ромашка\nХлеб ржаной 4,20\nИтого 17,95",  # noqa: RUF001
+        "Hóa đơn bán hàng\nCông ty Thương mại Việt\nTổng cộng 17,95",
+    ],
+)
+def test_a_page_in_a_script_that_ocr_lacks_is_not_whole(ocr, text):
     assert ocr.read(scan()[0], (1, 1)).is_whole
     font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 22)
     image = Image.new("RGB", (320, 130), "white")
-    text = "Поставщик Ромашка\nХлеб ржаной 4,20\nИтого 17,95"  # noqa: RUF001
     ImageDraw.Draw(image).text((15, 10), text, "black", font, spacing=16)
     assert not ocr.read(image, (1, 1)).is_whole
 

@@ -17,7 +17,8 @@ def invoice(number="A-1042", lines=LINES, **fields):
         for x in lines
     ]
     head = {"vendor": "Example Timber Ltd", "invoice_number": number, "date": "2024-04-03"}
-    sums = {"due_date": None, "subtotal": 132.0, "tax": 26.4, "total": 158.4}
+    sums = {"due_date": None, "subtotal": 132.0, "discount": None, "shipping": None}
+    sums |= {"tax": 26.4, "total": 158.4}
     return head | sums | {"line_items": items} | fields
 
 

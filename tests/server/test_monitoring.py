@@ -101,7 +101,9 @@ def test_a_line_sums_up_every_page():
     def outcome(*answers, notices=(), paging=None):
         return Outcome(dict(enumerate(answers)), [], [], [*notices], Timings(0, 1, 2), 0, paging)
 
-    checks = [{"name": name, "passed": name == "date"} for name in ("date", "has_total")]
+    checks = [
+        {"name": name, "passed": name == "date", "message": ""} for name in ("date", "has_total")
+    ]
     answers = [Answer(reply=Reply(min_confidence=s, checks=checks)) for s in (0.5, 0.0, None)]
     pages = [outcome(answer, notices=[Notice("content_not_shown", "")]) for answer in answers]
     pages = [PageOutcome(0, 1, 4, each) for each in (*pages, RequestError("invalid_image", ""))]

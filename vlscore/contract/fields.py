@@ -125,7 +125,7 @@ class SharedFields(Fields):
         "all", description='The pages to read, such as "1-3,5".'
     )
     fps: Real = Field(2.0, gt=0, le=1000, description="Frames to sample from a second of video.")
-    max_image_tokens: Annotated[Count | None, Flag("ask convert")] = Field(
+    max_image_tokens: Annotated[Count | None, Flag("ask batch convert eval")] = Field(
         None, description="Each picture's budget of tokens."
     )
     min_image_tokens: Count | None = Field(

@@ -80,7 +80,7 @@ def sheets_of(records: list[Record], layout: Layout) -> list[Sheet]:
     return book.sheets()
 
 
-def _list_of_lines(records: list[Record]) -> Column:
+def _list_of_lines(records: list[Record]) -> Column | None:
     """The question and the field that `--lines` spreads: `line_items`, or else the first list."""
     lists = [
         (record.question, key)
@@ -89,9 +89,9 @@ def _list_of_lines(records: list[Record]) -> Column:
         for key in data
         if isinstance(data[key], list)
     ]
-    if not lists:
+    if not lists and any(data_of(record.reviewed.answer) for record in records):
         raise StartupError("--lines needs results with a list, such as `line_items`.")
-    return next((each for each in lists if each[1] == "line_items"), lists[0])
+    return min(lists, key=lambda each: each[1] != "line_items", default=None)
 
 
 class _Book:
