@@ -69,6 +69,7 @@ def test_a_receipt_may_be_headed_tax_invoice():
         ("$", ["Total $5.00"], "en-AU", ("AUD", 1)),
         ("$", ["Austin, TX 73301", "Total $5.00"], None, ("USD", 1)),
         ("$", ["Total $5.00"], None, ("USD", 0.5)),
+        ("EUR", ["Währung: GBP", "Steuer in EUR"], None, ("EUR", 0.5)),
         ("kr", ["5,00 kr"], None, (None, 1)),
         ("19%", ["Beträge in EUR", "19%"], None, ("EUR", 1)),
     ],
@@ -82,6 +83,7 @@ def test_the_currency_code(currency, rows, locale, expected):
     [
         (None, ["IBAN: DE89 3704 0044 0532 0130 00 BIC COBADEFFXXX"], (OURS, 1)),
         ("DE89 3704 0044 0582 013", [THEIRS, f"IBAN{OURS}"], (OURS, 1)),
+        ("DE136695976", ["DE136695976"], (None, 0.7)),
         ("Commerzbank", [OURS, THEIRS], (OURS, 0.5)),
         (None, ["We collect this by direct debit from", THEIRS], (None, 0.7)),
         ("DE88 3704", ["DE88 3704", OURS], (OURS, 1)),

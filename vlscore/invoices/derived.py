@@ -11,7 +11,7 @@ from ..contract.fields import QuestionFields
 from ..values.currencies import currencies_named
 from ..values.document import conventions_of
 from .document_type import document_type
-from .identifiers import as_iban, payee_ibans
+from .identifiers import as_iban, has_right_check_digits, payee_ibans
 
 _DECLARED = re.compile(r"(?i:currency|währung|devise|valuta|moneda|(?-i:\b[ie]n))\W+([A-Z]{3})\b")
 _IN_THE_US = re.compile(r"\bUS(D|A|\$)|United States|, ?[A-Z]{2},? \d{5}\b")  # or a state and a ZIP
@@ -48,7 +48,8 @@ def findings(
 def _currency_code(currency: str | None, score: float, text: str, locale: str | None) -> Finding:
     """The code of the currency that the model read, or else of the one beside the amounts."""
     if currency and currencies_named(currency) and currency.casefold() in text.casefold():
-        codes, score = conventions_of([text], locale, currency).currencies, 1.0
+        codes = conventions_of([text], locale, currency).currencies
+        score = 1.0 if _declared_currencies(text) <= codes else min(score, 0.5)  # or it has two
     elif codes := conventions_of([text], locale).currencies or _declared_currencies(text):
         score = 1.0
     else:
@@ -68,6 +69,8 @@ def _declared_currencies(text: str) -> frozenset[str]:
 def _iban(written: str | None, score: float, text: str) -> Finding:
     """The IBAN that the model read if it is printed, or else the printed one that it meant."""
     number, printed = as_iban(written or ""), payee_ibans(text)
+    if number and has_right_check_digits(number) is not None:
+        number = None  # it is a VAT ID, which begins as an IBAN does
     if number in printed:
         return Finding("iban", number)
     if not printed or (number and re.search(r"\s*".join(number) + r"\b", text)):
