@@ -53,11 +53,9 @@ def convert(scorer: Scorer, scan: bytes, ocr: bool) -> Results:
     }
 
 
-def main(file: Path, numbers: list[int], rounds: int) -> None:
+def main(file: Path, numbers: list[int], rounds: int, ocr_model: str) -> None:
     pairs = []
-    with Scorer(GRANITE, cache_mb=0) as scorer:
-        if not scorer.service.ocr:
-            raise SystemExit("There are no OCR weights. Set VLSCORE_OCR_MODEL.")
+    with Scorer(GRANITE, cache_mb=0, ocr_model=ocr_model) as scorer:
         for number in numbers:
             for seed in range(rounds):
                 scan = scanned(file, number, seed)
@@ -74,5 +72,6 @@ if __name__ == "__main__":
     parser.add_argument("file", type=Path, help="a PDF")
     parser.add_argument("pages", type=int, nargs="*", default=[1])
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--ocr-model", required=True, help="a folder of OCR weights")
     options = parser.parse_args()
-    main(options.file, options.pages, options.rounds)
+    main(options.file, options.pages, options.rounds, options.ocr_model)

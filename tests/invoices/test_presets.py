@@ -6,8 +6,10 @@ from datetime import date, timedelta
 import pytest
 
 from vlscore.contract.reply import Reply
+from vlscore.contract.request import Logprob
 from vlscore.contract.review import doubts
 from vlscore.invoices.checks import run_checks
+from vlscore.invoices.line_items import LineItems
 
 from ..support.e_invoices import DATA, page
 from ..support.pdfs import bill
@@ -140,6 +142,17 @@ def test_lines_that_loop_or_are_cut_short_leave_the_rest_of_the_answer(score):
     )
     assert [warning["code"] for warning in reply["warnings"]] == ["lines_cut_short"]
     assert [check["name"] for check in reply["checks"] if not check["passed"]] == ["lines_add_up"]
+
+
+def test_lines_that_far_outnumber_the_pages_rows_are_a_loop():
+    def is_stuck_after(count, page_text):
+        written = json.dumps({"line_items": lines(*(("Part", n, 1, n) for n in range(count)))})
+        (items := LineItems(page_text)).add([Logprob(written.encode(), 0.0)])
+        return items.is_stuck
+
+    five_rows = "Invoice\n" + "Part 1 1.00\n" * 5
+    assert (is_stuck_after(30, five_rows), is_stuck_after(31, five_rows)) == (False, True)
+    assert not is_stuck_after(99, ""), "with no words, nothing says how many there are"
 
 
 def test_an_answer_with_no_data_has_no_checks(score):

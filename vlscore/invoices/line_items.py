@@ -4,6 +4,7 @@ They are the answer's last field, so all the others are whole by the time that t
 """
 
 import json
+import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from ..values.amounts import read_amount
 
 _CLOSING = b"]}"
 _MOST_COPIES = 5  # of one line, unless the page prints more or the total has room for them
+_SPARE_LINES = 20  # beyond two for each of the page's rows with a digit
 
 
 class LineItems:
@@ -22,6 +24,8 @@ class LineItems:
     def __init__(self, page_text: str = "") -> None:
         self.is_stuck = False
         self._page_text = page_text
+        rows = sum(any(map(str.isdecimal, row)) for row in page_text.splitlines())
+        self._most_lines = 2 * rows + _SPARE_LINES if rows else math.inf
         self._tokens: list[Logprob] = []
         self._copies = Counter[str]()
         self._whole: list[Logprob] = []  # the answer up to the last whole line
@@ -47,6 +51,8 @@ class LineItems:
         last = data["line_items"][-1] if data["line_items"] else {}
         self._copies[key := json.dumps(last)] += 1
         self._whole = tokens
+        # A model that makes lines up may count on for ever, and never repeat one.
+        self.is_stuck |= len(data["line_items"]) > self._most_lines
         if (copies := self._copies[key]) == 1:
             self._unrepeated = tokens
         elif copies > _MOST_COPIES:

@@ -10,6 +10,7 @@ from flask import Flask, Response, abort, jsonify, request
 from pydantic import BaseModel, ValidationError
 
 from processing.errors import RequestError, StartupError
+from processing.files import is_xml
 
 from ..batch.results import Row
 from ..client.viewer import Viewer
@@ -70,7 +71,8 @@ def review_app(desk: Desk, viewer: Viewer, read: Callable[[Row], Upload]) -> Fla
 
     @app.get("/records/<int:number>/pages/<int:page>")
     def picture(number: int, page: int) -> Response:
-        upload = read(record_at(number).row)
+        if is_xml((upload := read(record_at(number).row)).data):
+            raise RequestError("unsupported", "The file is an e-invoice's XML, which has none.")
         viewer.page(upload, page, side=_PAGE_SIDE).save(file := io.BytesIO(), "JPEG", quality=90)
         width, height = viewer.picture(upload, page).size  # in the units of its sources
         return Response(
