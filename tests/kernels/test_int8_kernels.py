@@ -1,6 +1,5 @@
 """The rotated formats and int8 attention, for every kind of CPU, against float arithmetic."""
 
-import numba
 import numpy as np
 import pytest
 import torch
@@ -12,7 +11,15 @@ from vlscore.kernels.formats import ATTENTIONS, FORMATS
 from vlscore.kernels.matrix import Matrix, Norm, pad_columns
 from vlscore.kernels.rotation import ROTATION
 
-from .test_kernels import ODD_SHAPES, SEEDED_SHAPES, error, float_attention, normal, packed
+from .test_kernels import (
+    ODD_SHAPES,
+    SEEDED_SHAPES,
+    assert_batch_invariant,
+    error,
+    float_attention,
+    normal,
+    packed,
+)
 
 formats = pytest.mark.parametrize(
     "format", [f for f in FORMATS if f.is_rotated], ids=lambda f: f.name
@@ -66,15 +73,7 @@ def test_small_weights_for_an_outlier_channel_keep_the_others_precise(format):
 
 @formats
 def test_a_row_is_batch_invariant_on_any_threads(format):
-    x, (matrix, _) = normal(1, 31, 200), packed(normal(2, 130, 200), format)
-    whole, threads = matrix(x), numba.get_num_threads()
-    for count in range(1, 14):
-        assert np.array_equal(matrix(x[5 : 5 + count]), whole[5 : 5 + count])
-    numba.set_num_threads(1)
-    try:
-        assert np.array_equal(matrix(x), whole)
-    finally:
-        numba.set_num_threads(threads)
+    assert_batch_invariant(format)
 
 
 @formats

@@ -56,8 +56,8 @@ def test_the_largest_products_do_not_overflow_and_zeros_stay_zero():
     assert np.allclose(matrix(x), x @ rounded.T, rtol=1e-5, atol=0)
 
 
-def test_a_row_has_the_same_bits_in_any_batch_and_on_any_threads():
-    x, (matrix, _) = normal(1, 31, 200), packed(normal(2, 130, 200))
+def assert_batch_invariant(format):
+    x, (matrix, _) = normal(1, 31, 200), packed(normal(2, 130, 200), format)
     whole, threads = matrix(x), numba.get_num_threads()
     for count in range(1, 14):
         assert np.array_equal(matrix(x[5 : 5 + count]), whole[5 : 5 + count])
@@ -66,6 +66,10 @@ def test_a_row_has_the_same_bits_in_any_batch_and_on_any_threads():
         assert np.array_equal(matrix(x), whole)
     finally:
         numba.set_num_threads(threads)
+
+
+def test_a_row_has_the_same_bits_in_any_batch_and_on_any_threads():
+    assert_batch_invariant(W8A16)
 
 
 @pytest.mark.parametrize("width", [64, 100])
