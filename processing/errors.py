@@ -18,7 +18,11 @@ Code = Literal[
 ]
 
 
-class RequestError(Exception):
+class VlscoreError(Exception):
+    """The base of every error that vlscore raises for its callers."""
+
+
+class RequestError(VlscoreError):
     """A request that gets no answer. Callers see the message, so it holds only our own words."""
 
     def __init__(
@@ -42,7 +46,7 @@ class RequestError(Exception):
         return {"error": {**error, "retryable": retryable, **estimate}}
 
 
-class StartupError(Exception):
+class StartupError(VlscoreError):
     """A model or a setting that the service cannot start with."""
 
 

@@ -73,12 +73,15 @@ def joined_lines(lines: Sequence[Run]) -> str:
     words = [word.text for word in lines[0].words]
     for line in lines[1:]:
         first, *rest = (word.text for word in line.words)
-        words += [_across_lines(words.pop(), first), *rest]
+        words += [across_lines(words.pop(), first), *rest]
     return " ".join(words).replace("\u00ad", "-")
 
 
-def _across_lines(end: str, start: str) -> str:
-    """A hyphen goes only from within a plain word. In an address, a code or a range it stays."""
+def across_lines(end: str, start: str) -> str:
+    """The last word of a line with the first of the next, as one word or as two.
+
+    A hyphen goes only from within a plain word. In an address, a code or a range it stays.
+    """
     if end.endswith("\u00ad"):
         return end[:-1] + start
     if _UNSPACED.match(end[-1] + start[0]):
