@@ -26,8 +26,24 @@ def azure(**changes):
     return state
 
 
+def commands(state):
+    return [call for call in state["calls"] if not {"show", "list"} & set(call.split())]
+
+
 def changes(state):
-    return [" ".join(call.split()[:2]) for call in state["calls"] if " show " not in call]
+    return [" ".join(call.split()[:2]) for call in commands(state)]
+
+
+def endpoint(state="Succeeded", **traffic):
+    return {"provisioning_state": state, "traffic": traffic}
+
+
+def deployment(state="Succeeded", count=1):
+    return {"provisioning_state": state, "instance_count": count}
+
+
+def traffic():
+    return azure()["endpoint"]["traffic"]
 
 
 def leave_one_shard(folder):
@@ -42,10 +58,10 @@ def hub(tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in "Makefile pyproject.toml score.py conda.yaml deployment.yml endpoint.yml".split():
         shutil.copy(ROOT / name, name)
-    Path("az.json").write_text('{"endpoints": [], "deployments": [], "traffic": {}, "calls": []}')
+    Path("az.json").write_text('{"endpoint": null, "deployments": {}, "calls": []}')
     (tools := tmp_path / "bin").mkdir()
     (tools / "az").write_text(
-        f'#!/bin/sh\nexec "{sys.executable}" -I "{ROOT}/tests/support/az.py" "$@"'
+        f'#!/bin/sh\nexec "{sys.executable}" -IS "{ROOT}/tests/support/az.py" "$@"'
     )
     (tools / "az").chmod(0o755)
 
@@ -60,6 +76,11 @@ def hub(tiny, tmp_path, monkeypatch):
         yield hub
 
 
+@pytest.fixture
+def no_model(monkeypatch):
+    monkeypatch.setattr(module, "_provide_model", mock.Mock())
+
+
 def test_make_deploy_creates_and_a_second_run_updates(tiny):
     shutil.copytree(tiny()[0], "model/ours")
     command = [
@@ -72,7 +93,7 @@ def test_make_deploy_creates_and_a_second_run_updates(tiny):
     ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "48213" in done.stdout) == (0, True), done.stderr
-    assert [call for call in azure()["calls"] if " show " not in call] == [
+    assert commands(azure()) == [
         "online-endpoint create --file endpoint.yml --name my-own",
         "online-deployment create --file deployment.yml --endpoint-name my-own --name blue",
         "online-endpoint invoke --name my-own --deployment-name blue "
@@ -82,20 +103,105 @@ def test_make_deploy_creates_and_a_second_run_updates(tiny):
     deploy("my-own")
     assert changes(azure()) == ["online-deployment update", "online-endpoint invoke"]
     deploy("my-own", "green")
-    state = azure()
-    assert (state["deployments"], state["traffic"]) == (["blue", "green"], {"blue": "100"})
+    assert traffic() == {"blue": 100, "green": 0}
 
 
-@pytest.mark.parametrize("step", ["online-deployment create", "online-endpoint invoke"])
-def test_a_failed_deployment_gets_no_traffic_until_a_run_succeeds(hub, step):
+@pytest.mark.parametrize(
+    "step", ["online-endpoint create", "online-deployment create", "online-endpoint invoke"]
+)
+def test_a_failed_run_gives_no_traffic_and_the_next_one_recovers(hub, step):
     azure(failing=step)
     with pytest.raises(StartupError, match=step):
         deploy()
-    assert azure(failing=None)["traffic"] == {}
+    assert not any(azure(failing=None)["endpoint"]["traffic"].values())
     deploy()
-    assert azure()["traffic"] == {"blue": "100"}
+    assert traffic() == {"blue": 100}
     hub.assert_called_once_with(DEFAULT_MODEL, None, DEFAULT, False)
     hub.provide_ocr.assert_called_with(DEFAULT.parent)
+
+
+@pytest.mark.usefixtures("no_model")
+class TestAzuresStates:
+    @pytest.mark.parametrize("state", ["Canceled", "EndpointProvisioningState.FAILED"])
+    def test_an_empty_failed_endpoint_is_made_anew(self, state):
+        azure(endpoint=endpoint(state))
+        deploy()
+        assert changes(azure())[:2] == ["online-endpoint delete", "online-endpoint create"]
+
+    @pytest.mark.parametrize(
+        "shown",
+        [endpoint("Failed", blue=100), endpoint("Failed") | {"mirror_traffic": {"blue": 5}}],
+    )
+    def test_what_gets_requests_is_never_deleted(self, shown):
+        azure(endpoint=shown, deployments={"blue": deployment("Failed") | {"has_started": True}})
+        deploy()
+        assert changes(azure())[:2] == ["online-endpoint update", "online-deployment update"]
+
+    def test_a_failed_green_is_made_anew_beside_blue(self):
+        both = {"blue": deployment(), "green": deployment("Failed")}
+        azure(endpoint=endpoint(blue=100, green=0), deployments=both)
+        deploy(name="green")
+        state = azure()
+        assert commands(state)[0].endswith("delete --endpoint-name vlscore --name green --yes")
+        assert state["endpoint"]["traffic"] == {"blue": 100, "green": 0}
+
+    def test_names_are_lower_case_as_azure_stores_them(self):
+        deploy("My-Own", "Green")
+        assert traffic() == {"green": 100}
+        deploy("MY-OWN", "GREEN")
+        assert changes(azure()) == ["online-deployment update", "online-endpoint invoke"]
+
+    @pytest.mark.parametrize(
+        ("monitor", "count"),
+        [
+            ({"autoscale": {"blue": True}}, 3),
+            ({"failing": "autoscale list"}, 3),
+            ({"autoscale": {"blue": False, "green": True}}, 1),
+        ],
+    )
+    def test_the_yamls_count_applies_unless_autoscale_may_have_set_it(self, monitor, count):
+        azure(endpoint=endpoint(blue=100), deployments={"blue": deployment(count=3)}, **monitor)
+        deploy()
+        assert azure()["deployments"]["blue"]["instance_count"] == count
+
+    def test_providers_that_cannot_be_read_do_not_stop_it(self, capsys):
+        azure(failing="provider show")
+        deploy()
+        assert traffic() == {"blue": 100}
+        assert "Could not check that Microsoft.PolicyInsights" in capsys.readouterr().err
+
+    def test_an_endpoint_that_works_needs_no_providers(self):
+        azure(endpoint=endpoint(), providers={"Microsoft.Cdn": "NotRegistered"})
+        deploy()
+        assert traffic() == {"blue": 100}
+
+
+@pytest.mark.parametrize(
+    ("state", "words"),
+    [
+        ({"extensions": ["azure-cli-ml"]}, "az extension add --name ml"),
+        ({"failing": "online-endpoint list"}, "list` failed. Azure's own reason"),
+        (
+            {"providers": {"Microsoft.Cdn": "Registering"}},
+            ":\n.* --namespace Microsoft.Cdn --wait$",
+        ),
+        (
+            {"providers": {"Microsoft.PolicyInsights": "NotRegistered"}}
+            | {"endpoint": endpoint("Failed")},
+            "must register Microsoft.PolicyInsights before",
+        ),
+        ({"endpoint": endpoint("Deleting")}, "still deleting vlscore"),
+        (
+            {"endpoint": endpoint(), "deployments": {"blue": deployment("Creating")}},
+            "still creating blue",
+        ),
+    ],
+)
+def test_what_azure_would_refuse_stops_before_the_download(hub, state, words):
+    azure(**state)
+    with pytest.raises(StartupError, match=words):
+        deploy()
+    assert (changes(azure()), hub.call_count) == ([], 0)
 
 
 def test_an_interrupted_download_is_resumed(hub):
@@ -121,11 +227,11 @@ def test_a_named_model_is_fetched_and_deployed_alone(hub):
         (lambda folder: (folder / "tokenizer.json").unlink(), "tokenizer"),
     ],
 )
-def test_a_users_model_that_is_not_whole_stops_before_azure(hub, tiny, damage, words):
+def test_a_users_model_that_is_not_whole_changes_nothing_on_azure(hub, tiny, damage, words):
     damage(shutil.copytree(tiny()[0], DEFAULT))
     with pytest.raises(StartupError, match=words):
         deploy()
-    assert (azure()["calls"], hub.call_count) == ([], 0)
+    assert (changes(azure()), hub.call_count) == ([], 0)
 
 
 def test_a_bad_name_stops_before_the_download(hub):

@@ -1,9 +1,6 @@
-"""`make deploy`: bring an online endpoint to what its YAML says, however far it had got."""
+"""`make deploy`: creates or updates an online endpoint, and recovers from a run that failed."""
 
 import os
-import shlex
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -19,29 +16,40 @@ from ..engine.loading.checkpoint import check_folder, list_tensors, weight_files
 from ..service.model_files import download, find_model
 from ..service.ocr_files import OCR_FOLDER, provide_ocr
 from ..text.processor import TextProcessor
-from .deployment import read_deployment
+from . import az, workspace
+from .deployment import Deployment, read_deployment
 
 _DEPLOYMENT, _ENDPOINT, _SAMPLE = "deployment.yml", "endpoint.yml", "sample-request.json"
 
 
 def deploy(endpoint: str = "", name: str = "", model: str = "") -> None:
     """Create or update the endpoint and the deployment. The names default to deployment.yml's."""
-    if not shutil.which("az"):
-        raise StartupError("Install the Azure CLI, and run `az extension add --name ml`.")
     deployment = read_deployment(Path(_DEPLOYMENT))
-    endpoint, name = endpoint or deployment.get("endpoint_name"), name or deployment.get("name")
+    # Azure stores both names in lower case, and `invoke` matches them exactly.
+    endpoint = str(endpoint or deployment.get("endpoint_name", "")).lower()
+    name = str(name or deployment.get("name", "")).lower()
     deployment.fields |= {"endpoint_name": endpoint, "name": name}
     for warning in deployment.warnings():
         print(f"WARNING: {warning}", file=sys.stderr)
     if problems := deployment.problems():
         raise StartupError(" ".join(problems))
+
+    # What Azure would refuse is found now, before a download of gigabytes.
+    az.check_installed()
+    existing = workspace.find_endpoint(endpoint, name)
+    if existing is None or existing.was_never_created:
+        workspace.check_providers()
+    _provide_model(deployment, model)
+    _roll_out(endpoint, name, deployment.get("instance_count"))
+
+
+def _provide_model(deployment: Deployment, named: str) -> None:
     if folder := deployment.model_folder:
-        print(f"Deploying {_whole_model(folder, model, deployment.settings())}.", file=sys.stderr)
+        print(f"Deploying {_whole_model(folder, named, deployment.settings())}.", file=sys.stderr)
         if not deployment.settings().ocr_model:
             print(provide_ocr(folder), file=sys.stderr)
-    elif model:
+    elif named:
         raise StartupError(f"{_DEPLOYMENT} names a registered model, so MODEL cannot apply.")
-    _roll_out(endpoint, name)
 
 
 def _whole_model(root: Path, named: str, settings: Settings) -> str:
@@ -70,33 +78,57 @@ def _verified(settings: Settings) -> str:
     return files.name
 
 
-def _roll_out(endpoint: str, name: str) -> None:
-    shares = _show("online-endpoint", "--name", endpoint, "--query", "traffic.*", "--output", "tsv")
-    if shares is None:
-        _az("online-endpoint", "create", "--file", _ENDPOINT, "--name", endpoint)
-    is_live = any(share.isdecimal() and int(share) for share in (shares or "").split())
-    names = "--endpoint-name", endpoint, "--name", name
-    verb = "create" if _show("online-deployment", *names) is None else "update"
-    _az("online-deployment", verb, "--file", _DEPLOYMENT, *names)
+def _roll_out(endpoint: str, name: str, instance_count: int) -> None:
+    existing = workspace.find_endpoint(endpoint, name)  # again: a download may take an hour
+    _provide_endpoint(endpoint, existing)
+    _provide_deployment(endpoint, name, instance_count, existing)
     trial = "--deployment-name", name, "--request-file", _SAMPLE, "--output", "tsv"
-    _az("online-endpoint", "invoke", "--name", endpoint, *trial)
-    if is_live:
+    az.run("ml", "online-endpoint", "invoke", "--name", endpoint, *trial)
+    if existing and existing.serving:
         print("The endpoint's traffic is split as it was.", file=sys.stderr)
     else:
         traffic = "--traffic", f"{name}=100", "--output", "none"
-        _az("online-endpoint", "update", "--name", endpoint, *traffic)
+        az.run("ml", "online-endpoint", "update", "--name", endpoint, *traffic)
 
 
-def _show(kind: str, *words: str) -> str | None:
-    """What `az ... show` says, or None if it fails. `create` will then report any real fault."""
-    done = subprocess.run(["az", "ml", kind, "show", *words], capture_output=True, text=True)
-    return None if done.returncode else done.stdout
+def _provide_endpoint(endpoint: str, existing: workspace.ExistingEndpoint | None) -> None:
+    if existing and existing.was_never_created:
+        print(f"{endpoint} failed and has no deployment, so it is made anew.", file=sys.stderr)
+        az.run("ml", "online-endpoint", "delete", "--name", endpoint, "--yes")
+    if existing is None or existing.was_never_created:
+        az.run("ml", "online-endpoint", "create", "--file", _ENDPOINT, "--name", endpoint)
+    elif existing.failed:
+        # Deleting it would take its deployments and its keys too.
+        print(f"The last change to {endpoint} failed, so it is tried again.", file=sys.stderr)
+        az.run("ml", "online-endpoint", "update", "--name", endpoint, "--output", "none")
 
 
-def _az(*words: str) -> None:
-    print(shlex.join(command := ["az", "ml", *words]), file=sys.stderr)
-    if subprocess.run(command).returncode:
-        raise StartupError(f"`{shlex.join(command[:4])}` failed. Mend the cause, and deploy again.")
+def _provide_deployment(
+    endpoint: str, name: str, instance_count: int, existing: workspace.ExistingEndpoint | None
+) -> None:
+    names = "--endpoint-name", endpoint, "--name", name
+    if existing is None or (current := existing.deployment) is None:
+        az.run("ml", "online-deployment", "create", "--file", _DEPLOYMENT, *names)
+    elif current.failed and name not in existing.serving | existing.mirrored:
+        # Azure refuses to update a deployment whose first start failed.
+        print(f"{name} failed and has no traffic, so it is made anew.", file=sys.stderr)
+        az.run("ml", "online-deployment", "delete", *names, "--yes")
+        az.run("ml", "online-deployment", "create", "--file", _DEPLOYMENT, *names)
+    else:
+        count = _count_override(current, instance_count)
+        az.run("ml", "online-deployment", "update", "--file", _DEPLOYMENT, *names, *count)
+
+
+def _count_override(current: workspace.ExistingDeployment, wanted: int) -> list[str]:
+    """The arguments that keep an autoscaled instance count, which `update` would reset."""
+    running = current.instance_count
+    if running in (0, wanted):
+        return []
+    if workspace.may_be_autoscaled(current):
+        print(f"The instance count stays at {running}, and is left to autoscale.", file=sys.stderr)
+        return ["--set", f"instance_count={running}"]
+    print(f"The instance count goes from {running} to {_DEPLOYMENT}'s {wanted}.", file=sys.stderr)
+    return []
 
 
 if __name__ == "__main__":
