@@ -1,6 +1,7 @@
 name: vlscore
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - python=3.12
   - pip=26

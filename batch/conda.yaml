@@ -2,6 +2,7 @@
 name: vlscore-batch
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - python=3.12
   - pip=26

@@ -230,6 +230,11 @@ def test_conda_and_pyproject_are_in_step():
     assert {name for name in pinned if batch[name] != pinned[name]} == {"azure-identity"}
 
 
+@pytest.mark.parametrize("file", ["conda.yaml", "batch/conda.yaml"])
+def test_conda_uses_no_channel_but_conda_forge(file):
+    assert yaml.safe_load((ROOT / file).read_text())["channels"] == ["conda-forge", "nodefaults"]
+
+
 def test_swagger_is_valid_current_and_served(deployed):
     stored = json.loads((ROOT / "swagger3.json").read_text())
     assert stored == swagger.document(), "run `make swagger`"
