@@ -61,3 +61,4 @@ dependencies:
       - transformers==5.27.1
       - typer==0.29.5
       - xlsxwriter==3.3.7
+      - xxhash==4.1.0

@@ -16,6 +16,7 @@ for name in [name for name in os.environ if name.startswith(("VLSCORE_", "AZUREM
     if name != "VLSCORE_VECTOR_LANES":
         del os.environ[name]
 os.environ["VLSCORE_OCR_MODEL"] = "none"  # the tests of OCR name its weights themselves
+os.environ["VLSCORE_WEIGHTS_CACHE_MB"] = "0"  # its tests give it a folder of their own
 
 
 class Scorer:

@@ -54,6 +54,8 @@ class Settings(BaseSettings):
     skip_blank: bool = False
 
     cache_mb: NonNegativeInt = 1024
+    weights_cache_mb: NonNegativeInt = 10_240
+    weights_cache_dir: Path | None = None
     memory_mb: PositiveInt | None = None
     max_requests: PositiveInt = 12
     stall_seconds: PositiveFloat = 120

@@ -14,6 +14,7 @@ from plugins.base import Layout, Plugin
 from ..kernels.matrix import Floats
 from .loading.recipes import Recipe
 from .loading.weights import Weights
+from .loading.weights_cache import CacheFolder, WeightsCache
 from .runners.decoder import Decoder
 from .runners.fused import FusedDecoder
 from .runners.quantize import quantize
@@ -32,6 +33,8 @@ def _skeleton(plugin: Plugin) -> Any:
 
 
 class Model:
+    """A loaded model: its vision encoder and its decoder, ready to run."""
+
     def __init__(
         self,
         plugin: Plugin,
@@ -39,6 +42,7 @@ class Model:
         adapter: Path | None,
         recipe: Recipe | None,
         threads: int,
+        cache_folder: CacheFolder | None = None,
     ) -> None:
         self.plugin, self.module = plugin, _skeleton(plugin)
         self._blocks = self.module.get_submodule(f"{plugin.tower}.{plugin.tower_blocks}")
@@ -46,7 +50,9 @@ class Model:
             block.register_forward_pre_hook(yield_point)
         self.encoder_spec = EncoderSpec.of(self._blocks)
         self.decoder_spec = spec = plugin.describe_decoder(self.module)
-        weights = Weights(self.module, plugin, spec, folder, adapter, threads)
+        self.weights_cache = cache = WeightsCache(cache_folder, plugin, folder, adapter, recipe)
+        weights = Weights(self.module, plugin, spec, folder, adapter, cache, threads)
+        cache.load(threads)
         fused = quantize(self.module, plugin, spec, weights, recipe) if recipe else None
         self.decoder: Decoder = fused or StockDecoder(self.module, plugin, spec)
         self.module.load_state_dict(weights.read_the_rest(), strict=False, assign=True)

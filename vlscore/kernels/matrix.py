@@ -1,5 +1,6 @@
 """A linear layer's packed weights, and the calls of it from Python."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from .prologue import PLAIN
 from .target import BLOCK, PANEL
 
 Floats = NDArray[np.float32]
+Bytes = NDArray[np.int8]
 
 
 def padded(count: int, multiple: int = BLOCK) -> int:
@@ -26,7 +28,7 @@ def pad_columns(x: Floats, multiple: int = BLOCK) -> Floats:
     return np.ascontiguousarray(x, float32)
 
 
-def aligned_zeros(size: int) -> NDArray[np.int8]:
+def aligned_zeros(size: int) -> Bytes:
     """Bytes that start on a cache line."""
     room = np.zeros(size + 64, int8)
     return room[-room.ctypes.data % 64 :][:size]
@@ -54,13 +56,25 @@ NO_NORM = Norm(np.zeros((2, 0), float32), 0.0)
 class Matrix:
     """A packed weight matrix, filled a few rows at a time so that no float copy is ever whole."""
 
-    def __init__(self, outputs: int, inputs: int, format: Format) -> None:
+    def __init__(
+        self,
+        outputs: int,
+        inputs: int,
+        format: Format,
+        data: Bytes | None = None,
+        allocate: Callable[[int], Bytes] = aligned_zeros,
+    ) -> None:
+        """An empty matrix or, given the `data` of a filled one, that matrix again."""
         self.outputs, self.inputs, self.format = outputs, inputs, format
         self._groups = -(-inputs // format.group)
         shape = padded(outputs) // PANEL, self._groups * format.weight_bytes + BIAS_BYTES
-        self.panels = aligned_zeros(shape[0] * shape[1]).reshape(shape)
+        panel_bytes, factor_bytes = shape[0] * shape[1], 4 * self._groups * format.group
+        self.data = allocate(panel_bytes + factor_bytes) if data is None else data
+        self.panels = self.data[:panel_bytes].reshape(shape)
         # Activations are multiplied by these, and weights are divided by them.
-        self._input_factors = np.ones(self._groups * format.group, float32)
+        self._input_factors = self.data[panel_bytes:].view(float32)
+        if data is None:
+            self._input_factors[:] = 1
 
     @cached_property
     def _header(self) -> NDArray[np.int64]:

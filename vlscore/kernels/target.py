@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import llvmlite.binding as llvm
 import numba
+from numba.core.codegen import get_host_cpu_features
 
 Kernel = Any  # Numba types it, from the values that it is called with
 
@@ -27,7 +27,7 @@ _config.THREADING_LAYER_PRIORITY = ["omp", "workqueue", "tbb"]
 def _has(feature: str) -> bool:
     features = _config.CPU_FEATURES
     if features is None:
-        features = llvm.get_host_cpu_features().flatten()
+        features = get_host_cpu_features()  # less those that NUMBA_ENABLE_AVX=0 turns off
     return f"+{feature}" in features.split(",")
 
 
@@ -51,23 +51,32 @@ BYTE_LANES = LANES if _has("avx512vnni" if HAS_VNNI else "avx512bw") else 8
 BLOCK = 64  # rows of activations are padded with zeros to a multiple of this
 
 
+def source_digest(*folders: Path) -> str:
+    """A digest of the code and the data in some of our packages."""
+    files = [file for folder in folders for file in sorted(folder.rglob("[!.]*.*"))]
+    sources = [file.read_bytes() for file in files if file.parent.name != "__pycache__"]
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
+
+
+SOURCE_DIGEST = source_digest(Path(__file__).parent)
+_HOME = _config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+CACHE_ROOT = Path(_HOME, "vlscore").absolute()  # of all that one start keeps for the next
+
+
 def _cache_folder() -> Path | None:
     """A folder named for all of the kernels' source, or None if none can be written.
 
     Numba checks only a function's own file, and would keep code inlined from an edited one.
     """
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
-    name = Path("vlscore", f"{digest[:16]}-{LANES}")
-    home = _config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    name = f"{SOURCE_DIGEST}-{LANES}"
     with suppress(OSError):
-        (home / name).mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=home / name).close()
-        return Path(home, name).absolute()
+        (CACHE_ROOT / name).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=CACHE_ROOT / name).close()
+        return CACHE_ROOT / name
     with suppress(OSError):
         private = tempfile.mkdtemp(prefix="vlscore-")  # cached code runs, so nobody else may write
         atexit.register(shutil.rmtree, private, ignore_errors=True)
-        return private / name
+        return Path(private, CACHE_ROOT.name, name)
     return None
 
 

@@ -1,6 +1,5 @@
 """Where the model is: a folder, a hub name, or somewhere under AZUREML_MODEL_DIR."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -13,10 +12,10 @@ from plugins import DEFAULT_MODEL
 from processing.errors import StartupError
 
 from ..contract.settings import Settings
+from ..engine.loading.identity import sampled_digest
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _NEEDED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
-_SAMPLES = 1024
 
 
 class ModelFiles(NamedTuple):
@@ -26,15 +25,8 @@ class ModelFiles(NamedTuple):
 
     def fingerprint(self) -> str:
         """Tells one set of weights from another, wherever they lie, by samples of each file."""
-        digest = hashlib.sha256()
-        for folder in filter(None, (self.folder, self.adapter)):
-            for file in sorted(folder.glob("*.safetensors")):
-                size = file.stat().st_size
-                with file.open("rb") as stream:
-                    for sample in range(_SAMPLES):
-                        stream.seek(size * sample // _SAMPLES)
-                        digest.update(stream.read(1024))
-        return digest.hexdigest()
+        folders = filter(None, (self.folder, self.adapter))
+        return sampled_digest(f for folder in folders for f in sorted(folder.glob("*.safetensors")))
 
 
 def download(name: str, revision: str | None, into: Path | None = None, code: bool = False) -> Path:

@@ -1,8 +1,11 @@
 """Start-up and shutdown: loads the model, and starts the parts that all requests share."""
 
 import gc
+import os
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from plugins.base import Source
 from plugins.registry import load_plugin
@@ -15,10 +18,12 @@ from ..engine.engine import Engine
 from ..engine.faults import log
 from ..engine.loading.checkpoint import check_folder
 from ..engine.loading.recipes import RECIPES
+from ..engine.loading.weights_cache import CacheFolder
 from ..engine.model import Model
 from ..engine.prefill import SpecialTokens
 from ..engine.warm_up import warm_up
 from ..kernels.precompile import compiling_aside
+from ..kernels.target import CACHE_ROOT
 from ..media.blobs import Blobs
 from ..media.workers.ocr import OcrWorker
 from ..media.workers.pool import Pool
@@ -29,6 +34,13 @@ from .ocr_start import OcrStart
 
 _USABLE_MEMORY = 0.9
 _LEAST_SPARE_MEMORY = 128 * MB
+
+
+def _cache_folder(settings: Settings) -> CacheFolder | None:
+    if not settings.weights_cache_mb:
+        return None
+    path = settings.weights_cache_dir or CACHE_ROOT / "weights"
+    return CacheFolder(Path(os.path.expanduser(path)).absolute(), settings.weights_cache_mb * MB)
 
 
 def _load(
@@ -44,7 +56,7 @@ def _load(
         plugin = load_plugin(source)
         text_processor = TextProcessor(plugin, files.folder, settings.max_context_tokens)
         machine.release_memory()  # building the tokenizers leaves much of it free
-        model = Model(plugin, files.folder, files.adapter, recipe, threads)
+        model = Model(plugin, files.folder, files.adapter, recipe, threads, _cache_folder(settings))
     machine.use_threads(threads)
     return text_processor, model, warm_up(model, text_processor.prompts)
 
@@ -86,6 +98,9 @@ class Runtime:
         self.engine = Engine(model, costs, special, cache_bytes, self.threads, tokenizer)
         self.admission = Admission(settings.max_requests, spare - cache_bytes)
         self.workers = Pool()
+        # No request waits for the disk. The process does, before it exits.
+        self.saving = threading.Thread(target=model.weights_cache.save, daemon=False)
+        self.saving.start()
         log.info(
             "%s is ready after %.0f s: %s, %s, %d threads, %d MB in use, %d MB for caches",
             self.name,

@@ -2,6 +2,8 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from ...kernels.matmul import Format
 from ...kernels.matrix import Matrix, Norm, padded
 from .checkpoint import list_tensors, renamed, some_of, weight_files
 from .lora import Adapter
+from .weights_cache import WeightsCache
 
 _NUMBERS_A_READ = 2**21
 _MOST_READERS = 8
@@ -22,6 +25,8 @@ _SAMPLED_ROWS = 256
 
 
 class Weights:
+    """Reads a model's tensors by their names, as floats or as packed matrices."""
+
     def __init__(
         self,
         model: Any,
@@ -29,9 +34,10 @@ class Weights:
         spec: DecoderSpec,
         folder: Path,
         adapter: Path | None,
+        cache: WeightsCache,
         threads: int,
     ) -> None:
-        self._threads = min(threads, _MOST_READERS)
+        self._cache, self._threads = cache, min(threads, _MOST_READERS)
         self.shapes = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
         self.unread = set(self.shapes)
         self.embedding = f"{spec.path}.{spec.names.embedding}.weight"
@@ -88,15 +94,17 @@ class Weights:
         """Linear layers that share an input, as one. With `whole_blocks`, each is padded."""
         shapes = [self.shapes[f"{module}.weight"] for module in modules]
         heights = [padded(rows) if whole_blocks else rows for rows, _ in shapes]
-        matrix, first = Matrix(sum(heights), shapes[0][1], format), 0
-        if format.is_rotated and modules[0] + ".weight" not in (self.head, self.embedding):
-            samples = [slice(min(rows, _SAMPLED_ROWS)) for rows, _ in shapes]
-            matrix.equalize(
-                [
-                    self.read(f"{m}.weight", rows).numpy()
-                    for m, rows in zip(modules, samples, strict=True)
-                ]
-            )
+        *starts, outputs = accumulate(heights, initial=0)
+        self.unread -= {f"{module}.{part}" for module in modules for part in ("weight", "bias")}
+        pack = partial(self._pack, dict(zip(modules, starts, strict=True)))
+        return self._cache.matrix("+".join(modules), outputs, shapes[0][1], format, pack)
+
+    def _pack(self, first_rows: dict[str, int], matrix: Matrix) -> None:
+        """Fill a matrix with some modules' weights and biases, each from its first row on."""
+        heights = {f"{module}.weight": self.shapes[f"{module}.weight"][0] for module in first_rows}
+        if matrix.format.is_rotated and heights.keys().isdisjoint((self.head, self.embedding)):
+            samples = {name: slice(min(rows, _SAMPLED_ROWS)) for name, rows in heights.items()}
+            matrix.equalize([self.read(name, rows).numpy() for name, rows in samples.items()])
         step = max(1, _NUMBERS_A_READ // matrix.inputs)
 
         def fill(name: str, rows: slice, at: int) -> None:
@@ -104,23 +112,27 @@ class Weights:
 
         with ThreadPoolExecutor(self._threads) as pool:
             fills = []
-            for module, (rows, _), height in zip(modules, shapes, heights, strict=True):
-                for start in range(0, rows, step):
-                    part = slice(start, min(start + step, rows))
-                    fills.append(pool.submit(fill, f"{module}.weight", part, first + start))
+            for module, first in first_rows.items():
+                name = f"{module}.weight"
+                for start in range(0, heights[name], step):
+                    part = slice(start, min(start + step, heights[name]))
+                    fills.append(pool.submit(fill, name, part, first + start))
                 if f"{module}.bias" in self.shapes:
                     matrix.set_bias(first, self.read(f"{module}.bias").numpy())
-                first += height
             for done in fills:
                 done.result()
-        return matrix
 
     def experts(self, format: Format, name: str) -> list[Matrix]:
         count, outputs, inputs = self.shapes[name]
-        matrices = [Matrix(outputs, inputs, format) for _ in range(count)]
-        for number, matrix in enumerate(matrices):
+        self.unread.discard(name)
+
+        def pack(number: int, matrix: Matrix) -> None:
             matrix.set_rows(0, self.read(name, slice(number, number + 1))[0].numpy())
-        return matrices
+
+        return [
+            self._cache.matrix(f"{name}.{number}", outputs, inputs, format, partial(pack, number))
+            for number in range(count)
+        ]
 
     def read_the_rest(self) -> dict[str, torch.Tensor]:
         """Every tensor that is still unread, in float32."""
