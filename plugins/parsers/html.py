@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from processing.markdown import MOST_COLUMNS
-from processing.page import Block, Kind
+from processing.page import Block, Box, Kind
 
 from . import tables
 from .runs import FORMULA, Run, RunStyle, styled, with_formulas
@@ -43,7 +44,7 @@ TAG = re.compile(
     re.VERBOSE,
 )
 _MARKUP = re.compile(rf"{TAG.pattern} | {FORMULA.pattern} | < | &(?!\#?\w+;)", re.VERBOSE)
-_CUT_TAG = re.compile(r"<(?:/[a-z]*|t[a-z]*(?:\s[^<>]*)?)?\Z")
+_CUT_TAG = re.compile(r"<(?:/[a-z]*|t[a-z]*(?:\s[^<>]*)?|br ?/?)?\Z")
 _TABLE_TAG = re.compile(r"<(/?)(table|t[dhr])\b[^<>]*>", re.I)
 _MARKER = re.compile(r"[-+*]|\d{1,9}[.)]")
 
@@ -54,6 +55,15 @@ def parse_html(html: str) -> list[Block]:
     if body:
         reader.read(body, _Context())
     return reader.blocks
+
+
+def parse_box(edges: str) -> Box | None:
+    """Four edges in thousandths of the picture as a box in its shares, or None if they are none."""
+    shares = [min(1, int(edge[:5]) / 1000) for edge in re.findall("[0-9]+", edges)]
+    if len(shares) != 4:
+        return None
+    left, top, right, bottom = shares
+    return (left, top, right, bottom) if left < right and top < bottom else None
 
 
 def markup_tags(text: str) -> set[str]:
@@ -152,7 +162,7 @@ class _Reader:
         if node.tag == "table":
             self._add(*_table(node))
         elif node.tag == "img":
-            self._add(Block("picture", node.attributes.get("alt") or ""))
+            self._add(Block("picture", node.attributes.get("alt") or "", box=_box(node)))
         elif node.tag == "pre":
             self._add(Block("code", node.text().strip("\n")))
         elif node.tag in _HEADINGS:
@@ -189,12 +199,24 @@ def _runs(node: LexborNode, style: RunStyle = None) -> Iterator[Run]:
     yield edge
     if node.tag == "img":
         yield Run(node.attributes.get("alt") or "")
+    numbers = count(_count(node, "start"))
     for child in node.iter(include_text=True):
-        yield from _runs(child, _style(node, style))
+        if (node.tag, child.tag) == ("ol", "li"):
+            yield Run(f"\n{next(numbers)}. ")
+            for part in child.iter(include_text=True):
+                yield from _runs(part, style)
+        else:
+            yield from _runs(child, _style(node, style))
     yield edge
 
 
+def _box(picture: LexborNode) -> Box | None:
+    """`data-box` is where a profile puts the box that its model gave."""
+    return parse_box(picture.attributes.get("data-box") or "")
+
+
 def _table(node: LexborNode) -> list[Block]:
+    """The caption, the table, and then any pictures in its cells whose boxes are known."""
     captions, rows = [], []
     for part in node.iter():
         if part.tag == "caption":
@@ -202,7 +224,8 @@ def _table(node: LexborNode) -> list[Block]:
             captions.append(Block("paragraph", text, marks=marks))
         else:
             rows += [row for row in part.iter() if row.tag == "tr"]
-    return [*captions, *tables.table(_grid(rows))]
+    pictures = [Block("picture", box=box) for box in map(_box, node.css("img")) if box]
+    return [*captions, *tables.table(_grid(rows)), *pictures]
 
 
 def _grid(rows: list[LexborNode]) -> Iterator[list[tables.Place]]:

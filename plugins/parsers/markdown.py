@@ -19,20 +19,24 @@ from processing.markdown import PICTURE
 from processing.page import Block
 
 from . import html, latex
-from .runs import FORMULA
+from .runs import FORMULA, TEX_SIGN
 
 _CODE_SPAN = r"(?<![`\\])(?:`[^`\n]++`|``(?:[^`\n]|`(?!`))++``)(?!`)"
 _RULER = r"(?=[^\n|]*+\|)(?=[^\n-]*+-)[\ \t|:-]++$"  # under a table's head
 _HTML_TABLE = r"(?i:<table\b[^<>]*+>(?=\s*+(?:<(?:t[dhrbf]|c[ao]|t?\Z)|\Z)))"
+_DISPLAY_PART = r"(?:(?!\$\$|\n\n)(?s:.))"
 _PIECE = re.compile(
     rf"""(?P<fence> ^[\ \t]*+ (?P<ticks>`{{3,}}+|~{{3,}}+) (?P<info>[^`\n]*+) (?:\n|\Z)
            (?P<code>(?s:.*?)) (?: ^[\ \t]*+ (?P=ticks) [`~]*+ [\ \t]*+ $ | \Z ) )
        | (?P<formula> ^[\ \t]*+
-           (?: \$\$ (?P<dollars> (?: (?!\$\$|\n\n) (?s:.) )++ ) (?: \$\$ [\ \t]*+ $ | \Z )
+           (?: \$\$ (?P<dollars> {_DISPLAY_PART}++ ) (?: \$\$ [\ \t]*+ $ | \Z )
+             | \$\$ \n (?P<spaced> (?: (?!\$\$) (?s:.) )++ ) (?<=\S\n) \$\$
              | \\\[ (?![\d,\ -]++\\\]) (?P<brackets> (?: (?!\\\]|\n\n|\n[\ \t]*+\\\[) (?s:.) )++ )
                (?: \\\] [\ \t]*+ $ | \Z )
              | (?P<environment> \\begin\{{(?P<name>(?:equation|align|gather|multline)\*?)\}}
-               (?s:.*?) (?: \\end\{{(?P=name)\}} | \Z ) ) ) )
+               (?s:.*?) (?: \\end\{{(?P=name)\}} | \Z ) ) )
+           | (?: ^\$\$ | \$\$ (?={_DISPLAY_PART}*?(?:=|{TEX_SIGN})) ) (?={_DISPLAY_PART}*?\n)
+             (?P<among_text> {_DISPLAY_PART}++ ) \$\$ )
        | (?P<pipes> ^ (?: [^\n|]*+\|.*+\n{_RULER} | [\ \t]*+\|[^\n|]*+\|.*\|[\ \t]*+$ )
            (?: \n[^\n|]*+\|.*+ )*+ )
        | (?P<html> {_HTML_TABLE} )
@@ -43,33 +47,45 @@ _PIECE = re.compile(
            | \\centering\b | \\label\{{[^{{}}\n]*+\}}(?=\s*+\\(?:begin|end|centering|resizebox))
            | \\resizebox (?:\{{[^{{}}\n]*+\}}){{2}} \{{%? (?=\s*+\\begin)
            | %?\s?\}} (?=\s*+\\(?:end\{{table|caption)) )
-       | {_CODE_SPAN}""",
+       | {_CODE_SPAN} | \$\$ [^$\n]++ \$\$""",
     re.VERBOSE | re.M,
 )
 _WRAPPED_TABLE = re.compile(rf"{_HTML_TABLE}|{latex.TABLE_START.pattern}")
 _PIPE = re.compile(r"\\.|\|")
 _PIPE_OUTSIDE_SPANS = re.compile(rf"{FORMULA.pattern} | {_CODE_SPAN} | \\. | \|", re.VERBOSE)
+# CommonMark does not close `**Total:**12`, which is the usual form in Chinese and Japanese.
+_TIGHT_BOLD = r"(?<![\w*]) \*\* (?P<bold> \w [\w\ ]*+ [^\w\s*\\$`<>&] ) \*\* (?=\w)"
 # Inline text that CommonMark would get wrong.
 _INLINE = re.compile(
     rf"""(?P<literal> {FORMULA.pattern} | (?<=[0-9A-Za-z])\*++(?=[0-9]) | (?<=[0-9])\*(?=[A-Za-z])
            | __++ )
        | \[ (?P<address>[^\[\]\s]++) \]\( (?:https?://|mailto:)? (?P=address) /? \)
        | !\[ (?P<picture>[^\[\]]*+) \]\( [^()\n]*+ \) | (?P<comment>{re.escape(PICTURE)})
-       | {html.TAG.pattern}""",
+       | {_TIGHT_BOLD} | {html.TAG.pattern}""",
     re.VERBOSE,
+)
+# Models carry these habits of Markdown into their HTML tables.
+_MARKDOWN_IN_HTML = re.compile(
+    rf"""{FORMULA.pattern} | \\(?P<escaped>[$%])
+       | (?<![\w*]) \*\* (?=\S) (?P<bold>[^*<>\n\\]++) (?<=\S) \*\* (?![\w*])""",
+    re.VERBOSE,
+)
+# A tag that the answer's end has cut short.
+_CUT_TAG = re.compile(
+    r"^[ \t]*+<(?:t|ta|tab|tabl|di?|im?)\Z|<(?:table|div|img)(?: [\w-]*+(?:=[^<>\n]*+)?)?\Z", re.M
 )
 _MOST_NESTING = 16  # of lists and quotations; markdown-it drops what is nested over 20 deep
 
 
 def parse_markdown(text: str, is_unwrapped: bool = False) -> list[Block]:
     """`is_unwrapped` says that a fence around this text was taken off, which is done only once."""
-    text = text.replace("\r\n", "\n")
+    text = _CUT_TAG.sub("", text.replace("\r\n", "\n"))
     blocks: list[Block] = []
     tags = html.markup_tags(text)
     done = at = 0
     while piece := _PIECE.search(text, at):
         at = piece.end()
-        if piece.lastgroup:  # a code span is only passed over
+        if piece.lastgroup:  # a code span or a formula within a line is only passed over
             found, at = _parse_piece(piece, is_unwrapped)
             blocks += [*_prose(text[done : piece.start()], tags), *found]
             done = at
@@ -83,13 +99,14 @@ def _parse_piece(piece: re.Match[str], is_unwrapped: bool) -> tuple[list[Block],
         case "fence":
             return _fenced(piece["info"].strip(), piece["code"], is_unwrapped), end
         case "formula":
-            source = piece["dollars"] or piece["brackets"] or piece["environment"]
+            forms = "dollars", "spaced", "brackets", "environment", "among_text"
+            source = next(filter(None, piece.group(*forms)))
             return [Block("formula", source.strip())] if source.strip() else [], end
         case "pipes":
             return _pipe_table(piece[0]), end
         case "html":
             end = html.end_of_table(text, start)
-            return html.parse_html(text[start:end]), end
+            return html.parse_html(_MARKDOWN_IN_HTML.sub(_as_html, text[start:end])), end
         case "pre":
             return html.parse_html(piece[0]), end
         case "latex":
@@ -98,6 +115,10 @@ def _parse_piece(piece: re.Match[str], is_unwrapped: bool) -> tuple[list[Block],
         case "caption":
             return [latex.parse_text(piece[0])], end
     return [], end
+
+
+def _as_html(found: re.Match[str]) -> str:
+    return f"<b>{found['bold']}</b>" if found["bold"] else found["escaped"] or found[0]
 
 
 def _fenced(info: str, code: str, is_unwrapped: bool) -> list[Block]:
@@ -148,6 +169,8 @@ def _inline_rule(state: StateInline, silent: bool) -> bool:
         return False
     if found["comment"] or found["picture"] is not None:
         markup = f'<img alt="{escape(found["picture"] or "")}">'
+    elif found["bold"]:
+        markup = f"<b>{found['bold']}</b>"
     elif (found["name"] or "").lower() in state.env["tags"]:
         markup = found[0]
     else:

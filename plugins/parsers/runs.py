@@ -10,9 +10,16 @@ from processing.page import STRIKE, Mark, Style
 # Pandoc's rule tells a formula from two prices: no space inside either `$`, and no digit after.
 # The end of an HTML cell or line is never part of one.
 _FORMULA_PART = r"(?:(?!</|<(?:t[dh]|br)\b)[^$\\]|\\.)"
+_BRACKETED_PART = rf"(?:(?!\\[\[\]]){_FORMULA_PART})"
+# Prices may have spaces too, and `\[` may be an escaped bracket, so those forms need such a sign.
+TEX_SIGN = r"(?:\\[a-zA-Z]{2}|\\\{|\^|_\{|\b[a-zA-Z]_\w\b)"
+_TWO_PRICES = rf"\d{_FORMULA_PART}*+\$\ \d"
 FORMULA = re.compile(
     rf"""(?<![\\$]) (?: \$\$ {_FORMULA_PART}++ \$\$
-                      | \$ (?=\S) {_FORMULA_PART}++ (?<=\S) \$ (?!\d) )
+                      | \$ (?=\S) {_FORMULA_PART}++ (?<=\S) \$ (?!\d)
+                      | \$ \  (?!{_TWO_PRICES}) (?={_FORMULA_PART}*?{TEX_SIGN})
+                        {_FORMULA_PART}++ (?<=\ ) \$ (?!\d) )
+       | (?<!\\) \\\[ (?={_BRACKETED_PART}*?{TEX_SIGN}) {_BRACKETED_PART}++ \\\]
        | (?<!\\) \\\( (?: (?!\\[()]) {_FORMULA_PART} )++ \\\)""",
     re.VERBOSE,
 )
@@ -35,7 +42,7 @@ class Run(NamedTuple):
 
 def formula(written: str) -> Run:
     """A match of `FORMULA`, between dollar signs."""
-    if written.startswith("\\("):
+    if written.startswith(("\\(", "\\[", "$ ")):
         written = f"${written[2:-2].strip()}$"
     return Run(" ".join(written.split()), "formula")
 
