@@ -22,6 +22,7 @@ from processing.video import Clip, FrameRule
 from .boxes import BoxFormat
 from .decoder_spec import DecoderNames, DecoderSpec
 from .markup import Markers, ToolFormat
+from .profiles import choose_profile
 from .transcription import Transcription
 
 Ids = NDArray[np.int64]
@@ -75,12 +76,14 @@ SIGLIP_BLOCK = BlockNames(
 
 @dataclass(frozen=True)
 class Source:
-    """A model's folder, and how to load its processor."""
+    """A model's folder, and the settings that its plugin is made with."""
 
     folder: Path
     trust_remote_code: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)
     adapter: Path | None = None
+    name: str = ""  # the model's, if it is not the folder's
+    profile: str | None = None  # VLSCORE_CONVERT_PROFILE
 
 
 class Plugin(ABC):
@@ -111,11 +114,15 @@ class Plugin(ABC):
     thinking: ClassVar[Markers | None] = None
     tools: ClassVar[ToolFormat] = ToolFormat()
     boxes: ClassVar[BoxFormat | None] = None
-    transcription: ClassVar[Transcription] = Transcription()  # for `convert`
+    transcription: Transcription = Transcription()  # for `convert`, unless a profile replaces it
     writes_special_tokens: ClassVar[bool] = False  # as markup, without which its text is wrong
 
     def __init__(self, source: Source) -> None:
         self.config = self.load_config(source)
+        self.profile: str | None = None
+        name = source.name or source.folder.name
+        if profile := choose_profile(source.profile, name, source.folder):
+            self.profile, self.transcription = profile.name, profile.transcription
         self.tokenizer, image_processor, self.chat_template = self.load_parts(source)
         if source.adapter and (tuned := source.adapter / "chat_template.jinja").is_file():
             self.chat_template = tuned.read_text("utf-8")  # the one that it was trained with

@@ -55,7 +55,8 @@ class PromptBuilder:
         self._placeholder = re.compile("|".join(map(re.escape, placeholders)))
         hello = [{"role": "user", "content": [text_part("Hello")]}]
         on, off, usual = (self._run_template(hello, None, mode) for mode in (True, False, None))
-        self.can_think = on != off or self._opens_reasoning(on)
+        self.has_thinking_switch = on != off
+        self.can_think = self.has_thinking_switch or self._opens_reasoning(on)
         self.thinks_unasked = usual != off
         self._prefers_strings = self._takes_strings()
         self._openings, self._gaps = self._own_texts()
@@ -129,13 +130,15 @@ class PromptBuilder:
         return openings, gaps
 
     def _run_template(self, messages: list[Message], tools: Any, thinking: bool | None) -> str:
+        options = dict(self.plugin.transcription.template_options)
+        options |= self.plugin.template_options(thinking)
         rendered, _ = render_jinja_template(
             [messages],
             tools=tools or None,
             chat_template=self.template,
             add_generation_prompt=True,
             **self._token_names,
-            **self.plugin.template_options(thinking),
+            **options,
         )
         return str(rendered[0])
 

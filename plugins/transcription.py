@@ -1,14 +1,16 @@
 """How a family is asked for a page's text, and how what it writes becomes blocks."""
 
 import re
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from processing.markdown import PICTURE
 from processing.page import Block
 
 from .parsers.markdown import parse_markdown
 
+_LEAKED_THINK = re.compile(r"\A\s*</think>")
 _WRAPPER = re.compile(r"\A```(?:markdown|md)[ \t]*\n(.*?)(?:\n?```)?\Z", re.S)
 _POSITION = re.compile(r"(?<=<!-- )(\w+) \([\d,\s]*\)(?= -->)")
 # The comment on a table or a picture, or one that the answer's end has cut short.
@@ -31,21 +33,26 @@ class ParsedPage(NamedTuple):
 
 @dataclass(frozen=True)
 class Transcription:
-    """For a model that writes Markdown when it is asked to."""
+    """How `convert` asks a model for a page. This class reads Markdown, and each subclass
+    another markup.
+    """
 
     budget: int = 1024  # the picture tokens at which it can read a page
-    prompt: str = (
+    prompt: str = (  # empty for the picture alone
         "Transcribe this page as Markdown, with its tables as Markdown tables. "
         "Write all of its text in reading order, and nothing else."
     )
+    max_tokens: int = 6000  # of a page; a dense table in Markdown takes about 3,000
+    # Variables of the chat template, for every request. A request's own `thinking` overrides them.
+    template_options: Mapping[str, Any] = field(default_factory=dict)
 
     def without_positions(self, written: str) -> str:
-        """Coordinates change on every turn of a loop, and would hide it."""
+        """The answer without its coordinates, which change on each turn of a loop and hide it."""
         return written
 
     def read(self, written: str) -> Transcript:
         """The Markdown in `without_positions` of an answer. Only `parse` calls this."""
-        return Transcript(_WRAPPER.sub(r"\1", written.strip()))
+        return Transcript(_WRAPPER.sub(r"\1", _LEAKED_THINK.sub("", written).strip()))
 
     def parse(self, written: str) -> ParsedPage:
         """The blocks of an answer, which may have been cut short anywhere."""

@@ -25,7 +25,7 @@ class SmolVLM(Plugin):
     image_placeholder = IMAGE
     feature_tokens = (IMAGE,)
     end_of_turn: ClassVar[tuple[str, ...]] = ("<end_of_utterance>",)
-    transcription: ClassVar[Transcription] = Transcription(1088)
+    transcription: Transcription = Transcription(1088)
 
     @property
     def tile(self) -> int:

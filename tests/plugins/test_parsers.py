@@ -9,6 +9,8 @@ from markdown_it.tree import SyntaxTreeNode
 
 from plugins.doctags import DocTags
 from plugins.parsers.runs import Run, styled
+from plugins.profiles.lighton import LightOnMarkdown
+from plugins.profiles.ovis import OvisMarkdown
 from plugins.transcription import QwenMarkdown, Transcript, Transcription
 from processing.markdown import write
 from processing.page import Block, Cell, Table
@@ -178,6 +180,19 @@ def test_sound_markdown_is_unchanged(written):
             "Sums\n\n7",
         ),
         ("![A cat](cat.png)", "A cat"),
+        (r"So $ a_1 * b * \{c\} $ or \[x^* y^*\] (2)", r"So $a_1 * b * \{c\}$ or $x^* y^*$ (2)"),
+        ("$ 5 a m^2 or $ 6, in US $ or CA $ now", "$ 5 a m^2 or $ 6, in US $ or CA $ now"),
+        ("$$\na \\\\\n- c\n$$ (4)\nNext", "$$a \\\\\n- c$$\n\n(4)\nNext"),
+        ("If $$\na = b\n+ c\n$$\nthen", "If\n\n$$a = b\n+ c$$\n\nthen"),
+        ("$$\na\n\n+ \\{b\\}\n$$\n\nNext", "$$a\n\n+ \\{b\\}$$\n\nNext"),
+        ("$$a$$ (1)\nx = 2 and $$b$$ (2)", "$$a$$ (1)\nx = 2 and $$b$$ (2)"),
+        ("Inn $$\nBar $$ cheap", "Inn $$ Bar $$ cheap"),
+        ("**Total:**12 and **\u5408\u8ba1\uff1a**5", "Total:12 and \u5408\u8ba1\uff1a5"),
+        (
+            "<table><tr><td><ol start=3><li>Pay<li>Wait</ol><td>4**1**1<br",
+            "3. Pay 4. Wait\t4**1**1",
+        ),
+        ("</think>\n\nHello", "Hello"),
         (">" * 40 + " deep", "> " + ">" * 23 + " deep"),
     ],
 )
@@ -219,6 +234,7 @@ class Scribe:
     def markdown(self):
         tags = ["<b>@</b>", "@<sup>@</sup>", "<@>", "$@<@$", "<script>@</script>", "@<br>@", "& @"]
         inline = [*tags, "**@**", "`@`", "[@](@)", "~~@~~", "_@", r"\(@\)", "$@"]
+        inline += ["$ @^@ $", r"\$@_{@}\$", r"\[@^@\]", "**@:**@", "$$@$$"]
         macros = [r"\textbf{@}", r"\odd{@}{@}", r"@\tnote{@}", r"\makecell{@\\@}", "$@^@$", "@%"]
         spans = ["<td>@</td>", "<th colspan=2>@", "<td rowspan='2'>@</td>"]
         latex = ["@", r"\multicolumn{2}{c}{@}", r"\multirow{2}{*}{@}"]
@@ -233,6 +249,13 @@ class Scribe:
                 ),
             ]
         )()
+
+    def grounded(self):
+        label = self.draw.choice(["text", "text+", "title", "image", "chart", "formula", "code"])
+        return f"![{label}](1,20,300,40)\n{self.markdown()}"
+
+    def with_pictures(self):
+        return f'<img src="images/bbox_1_20_300_40.jpg" />\n\n{self.markdown()}'
 
     def doctags(self):
         inline = ["<b>@</b>", "$@_@$", "*@*", "@ | @"]
@@ -252,7 +275,13 @@ def numbers(text):
 
 
 @pytest.mark.parametrize(
-    ("transcription", "kind"), [(QwenMarkdown, "markdown"), (DocTags, "doctags")]
+    ("transcription", "kind"),
+    [
+        (QwenMarkdown, "markdown"),
+        (DocTags, "doctags"),
+        (LightOnMarkdown, "grounded"),
+        (OvisMarkdown, "with_pictures"),
+    ],
 )
 def test_every_word_and_number_comes_out_in_order_wherever_the_answer_ends(transcription, kind):
     for seed in range(60):
@@ -278,9 +307,10 @@ def test_no_script_or_link_becomes_active():
         "<formula>",
         "<fcel>",
     ]
+    pieces += ["![code](1,2,3,4)", "![formula](1,2,3,4)", "![image]()", "\\$", "^", "**", "$ "]
     for _ in range(600):
         written = "".join(draw.choices(pieces, k=draw.randint(2, 14)))
-        for transcription in QwenMarkdown, DocTags:
+        for transcription in QwenMarkdown, DocTags, LightOnMarkdown:
             shown = VIEWER.render(converted(written, transcription=transcription))
             assert not ACTIVE.search(shown), written
 

@@ -62,7 +62,7 @@ def test_reasoning_is_split_from_the_result(opened, text, reasoning, content):
         ("qwen3-vl-thinking", {}, "Hmm.\n</think>\n\n{}"),
         ("qwen3.5", {"thinking": True}, "Hmm.\n</think>\n\n{}"),
         ("gemma4", {"thinking": True}, "<|channel>thought\nHmm.\n<channel|>{}"),
-        ("r-4b", {}, "<think>\nHmm.\n</think>\n\n{}"),
+        ("r-4b", {"thinking": True}, "Hmm.\n</think>\n\n{}"),
     ],
 )
 @pytest.mark.parametrize("task", [{}, {"schema": {"type": "object"}}])
@@ -70,6 +70,12 @@ def test_each_familys_reasoning_comes_before_its_answer(scorers, family, options
     with writing(scorer := scorers(family), text):
         reply = scorer(prompt="Well?", **options, **task)
     assert (reply["reasoning"], reply["result"], reply["finish_reason"]) == ("Hmm.", "{}", "stop")
+
+
+def test_a_model_may_open_its_reasoning_itself(scorers):
+    with writing(scorer := scorers("r-4b"), "<think>\nHmm.\n</think>\n\nYes."):
+        reply = scorer(prompt="Well?")
+    assert (reply["reasoning"], reply["result"]) == ("Hmm.", "Yes.")
 
 
 def is_stuck(score, text):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     Json,
@@ -27,6 +28,14 @@ MB = 2**20
 _Lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
+def _profile_name(setting: str) -> str:
+    """Checked with the other settings, so that a misspelt one is refused before it is deployed."""
+    from plugins.profiles import NO_PROFILE, named_profile  # its parsers are slow to import
+
+    profile = named_profile(setting)
+    return profile.name if profile else NO_PROFILE
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=PREFIX, env_ignore_empty=True, frozen=True, allow_inf_nan=False
@@ -35,6 +44,7 @@ class Settings(BaseSettings):
     model: str | None = None
     adapter: Path | None = None
     ocr_model: str | None = None
+    convert_profile: Annotated[str, AfterValidator(_profile_name)] | None = None
     revision: str | None = None
     processor_kwargs: Annotated[Json[dict[str, Any]], NoDecode] = Field("{}")
     trust_remote_code: bool = False

@@ -20,7 +20,6 @@ from ..text.loops import LineLoopDetector, without_loop
 from .base import Context, Turn, Turns, instructed
 from .generate import Generation
 
-_MOST_TOKENS = 6000  # of a page, unless the request says; a dense table takes about 3,000
 _MOST_FINDINGS = 8  # that a warning spells out
 _SECOND_TRY = {"temperature": 0.5, "top_p": 0.9, "seed": 0, "repetition_penalty": 1.1}
 _CAUSES = {
@@ -41,13 +40,13 @@ def convert(question: Question, task: Convert, context: Context) -> Turns[Answer
     """Write the page, write it again if it looped, and check it against the page's words."""
     transcription = context.text_processor.plugin.transcription
     has_own_prompt = bool((question.fields.prompt or "").replace("<image>", "").strip())
-    if not has_own_prompt:
+    if transcription.prompt and not has_own_prompt:
         question = replace(question, messages=instructed(question.messages, transcription.prompt))
-    answer = yield from _transcribe(question, context)
+    answer = yield from _transcribe(question, context, streamed=True)
 
     if answer.finish_reason == "repetition":
         sampled = replace(question, sampling={**question.sampling, **_SECOND_TRY})
-        second = yield from _transcribe(sampled, context)
+        second = yield from _transcribe(sampled, context, streamed=False)
         if _is_better(second, answer, transcription.without_positions):
             answer.text, answer.finish_reason = second.text, second.finish_reason
             message = "The model looped, so the page was written again with sampling. Check it."
@@ -67,13 +66,16 @@ def convert(question: Question, task: Convert, context: Context) -> Turns[Answer
     return answer
 
 
-def _transcribe(question: Question, context: Context) -> Turns[Answer]:
+def _transcribe(question: Question, context: Context, streamed: bool) -> Turns[Answer]:
     """One attempt at the page, in the model's own markup, without any loop at its end."""
-    without_positions = context.text_processor.plugin.transcription.without_positions
+    transcription = context.text_processor.plugin.transcription
+    without_positions = transcription.without_positions
     generation = Generation(question, context, is_stuck=_LineWatch(without_positions).is_stuck)
     inference = generation.inference
-    inference.max_tokens = min(inference.max_tokens, question.max_tokens or _MOST_TOKENS)
-    yield Turn([generation])
+    inference.max_tokens = min(
+        inference.max_tokens, question.max_tokens or transcription.max_tokens
+    )
+    yield Turn([generation], streamed)
 
     answer = generation.answer()
     if answer.finish_reason == "repetition":

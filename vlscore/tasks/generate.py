@@ -49,13 +49,14 @@ class Generation(Step):
         self._is_stuck = is_stuck
         self._notices: list[Notice] = []
         self._toolbox = toolbox = Toolbox(question.tools, context, self._notices)
+        self._thinking = _thinking(question, context)
         prompt, visuals = text_processor.prompt(
-            question.messages, context.media, fields.thinking, toolbox.described
+            question.messages, context.media, self._thinking, toolbox.described
         )
-        thinking = text_processor.plugin.thinking if text_processor.prompts.can_think else None
+        markers = text_processor.plugin.thinking if text_processor.prompts.can_think else None
         unfencer = Unfencer() if json_rule else None
         self._parser = OutputParser(
-            fields.stop, thinking, prompt.in_reasoning, toolbox.markers, toolbox.parse, unfencer
+            fields.stop, markers, prompt.in_reasoning, toolbox.markers, toolbox.parse, unfencer
         )
         matcher = self._matcher(question, json_rule, prompt.in_reasoning)
         limit = self._token_limit(question, text_processor.context - len(prompt.ids))
@@ -109,7 +110,7 @@ class Generation(Step):
             rules = f"{rules}\n{json_rules('json_content', json_rule, may_break_lines(question))}"
         if rules is None:
             return None
-        start = self._start_rule(question.fields.thinking, in_reasoning)
+        start = self._start_rule(in_reasoning)
         try:
             lark = f"start: {start}\n{rules}\nANYTHING: /(?s:.+)/"
             matcher = self._text_processor.grammars.matcher(lark, self._scope)
@@ -119,7 +120,7 @@ class Generation(Step):
             return LoopBreaker(matcher, self._text_processor, in_reasoning)
         return matcher
 
-    def _start_rule(self, thinking: bool | None, in_reasoning: bool) -> str:
+    def _start_rule(self, in_reasoning: bool) -> str:
         """The grammar's `answer`, after any reasoning, which stays free."""
         text_processor = self._text_processor
         markers = text_processor.plugin.thinking
@@ -129,9 +130,21 @@ class Generation(Step):
         if in_reasoning:
             return f"{thought} answer"
         # Some models open their reasoning themselves.
-        if text_processor.prompts.thinks_unasked if thinking is None else thinking:
+        if text_processor.prompts.thinks_unasked if self._thinking is None else self._thinking:
             return f"({text_processor.lark_of(markers.open)} {thought})? answer"
         return "answer"
+
+
+def _thinking(question: Question, context: Context) -> bool | None:
+    """Whether the model is to reason first. None leaves that to its template.
+
+    Reasoning would spend a task's tokens and its deadline, so a task has it only on request. A
+    checkpoint with no switch was trained to reason always, and is left to do so.
+    """
+    is_unasked = question.task is not None and question.fields.thinking is None
+    if is_unasked and context.text_processor.prompts.has_thinking_switch:
+        return False
+    return question.fields.thinking
 
 
 def may_break_lines(question: Question) -> bool:
