@@ -1,11 +1,13 @@
 """No command loses a file, unless that is its own, unedited output for the same input."""
 
+import json
 import os
 from pathlib import Path
 
 import pytest
 
 from processing.errors import StartupError
+from vlscore.batch.output_format import OutputFormat
 from vlscore.batch.outputs import save
 from vlscore.command import convert as command
 
@@ -13,10 +15,12 @@ from .stand_in import StandIn, pdf
 from .test_results import put
 
 
-def convert(*sources, client=None, **flags):
+def convert(*sources, client=None, output=None, **flags):
     """Whether it was complete, and what the model was asked."""
-    client, flags = client or StandIn(), flags | {"convert": "markdown"}
-    return command.run([*map(Path, sources)], None, Path("out"), flags, client), client.asked
+    client, paths = client or StandIn(), [*map(Path, sources)]
+    return command.run(
+        paths, None, Path("out"), flags, client, output or OutputFormat()
+    ), client.asked
 
 
 def texts(folder="out"):
@@ -111,3 +115,26 @@ def test_a_half_done_folder_of_25cdc8b_resumes(stored):
         "b.md": "stored page 1 new page 2",
         "c.md": "new page 1",
     }
+
+
+def test_chunks_and_page_marks_are_written_from_the_saved_pages():
+    put("in/a.pdf", pdf("a", 2))
+    convert("in")
+    assert convert("in", output=OutputFormat(page_marks=True)) == (True, [])
+    assert convert("in", output=OutputFormat("chunks")) == (True, [])
+    row = {"file": "in/a.pdf", "pages": [1, 2], "headings": [], "text": "a page 1\n\na page 2"}
+    marked = "<!-- Page 1 --> a page 1 <!-- Page 2 --> a page 2"
+    assert texts() == {"a.md": marked, "a.jsonl": json.dumps(row)}
+
+
+def test_another_model_repeats_only_the_pages_that_a_model_read():
+    def rewrite(reply):
+        [page] = reply["pages"]
+        return reply | {"pages": [page | {"from": "model" if page["page"] == 2 else "text_layer"}]}
+
+    put("a.pdf", pdf("a", 3))
+    first, again, other = (StandIn(rewrite=rewrite) for _ in range(3))
+    other.origin = lambda: ["other weights", {}]
+    asked = [convert("a.pdf", client=c, text_layer=True)[1] for c in (first, again, other)]
+    assert asked == [["a page 1", "a page 2", "a page 3"], [], ["a page 2"]]
+    assert texts() == {"a.md": "a page 1 a page 2 a page 3"}

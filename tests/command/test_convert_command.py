@@ -144,3 +144,20 @@ def test_no_two_documents_get_one_name():
         names = output_names(sources, ".md")
         assert len({str(name).casefold() for name in names.values()}) == len(sources), names
         assert all(name.suffix == ".md" and ".." not in name.parts for name in names.values())
+
+
+def test_a_sound_text_layer_needs_no_model_nor_does_a_finished_batch(tiny, tmp_path):
+    def run(*words):
+        done = subprocess.run([*WITHOUT_TORCH, *words], cwd=tmp_path, capture_output=True)
+        assert done.returncode == 0, done.stderr
+
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.pdf").write_bytes(document(2))
+    run("convert", "in", "--out", "out", "--text-layer", "--model", "./not-here")
+    assert pages_in(tmp_path / "out" / "a.md") == [1, 2]
+
+    words = "batch", tmp_path / "in", "--convert", "text", "--out", tmp_path / "results.jsonl"
+    (tmp_path / "request.json").write_text('{"max_new_tokens": 1, "max_image_tokens": 16}')
+    words += "--request", tmp_path / "request.json", "--model", tiny()[0]
+    assert "has 1 rows" in invoke(*words).stdout
+    run(*words)

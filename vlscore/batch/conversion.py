@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
@@ -37,6 +38,13 @@ def _key(name: Path) -> str:
     return str(name).casefold()  # as some disks compare names
 
 
+def _saved_pages(request: ScoringRequest, client: Client, folder: Path) -> SavedPages:
+    """A text layer's pages are the same with any local model, which they need not even find."""
+    identity = partial(request_id, request, but={"pages"})
+    text_layer_id = identity(["text_layer"]) if request.text_layer and not client.url else None
+    return SavedPages(folder, lambda: identity(client.origin()), text_layer_id)
+
+
 @dataclass
 class Target:
     """A source, the document that it holds, and the name of the text file that it gets."""
@@ -56,7 +64,7 @@ class Conversion(AbstractContextManager["Conversion"]):
         """`names` are those that `output_names` gives."""
         self.out, self._settings, self._names = out, client.settings, names
         self._outputs = Outputs(out, "written.jsonl")
-        self._saved = SavedPages(out / STATE, request_id(request, client.origin(), but={"pages"}))
+        self._saved = _saved_pages(request, client, out / STATE)
         self._viewer = Viewer(client.settings)
         self.driver = Driver(client, request, self._saved)
         self._documents: dict[str, Document] = {}  # equal content is converted once
@@ -85,9 +93,9 @@ class Conversion(AbstractContextManager["Conversion"]):
         """Whether the name is free, or its file is one that we wrote and nobody edited."""
         return not (self.out / name).exists() or self._outputs.made_from(name) is not None
 
-    def write(self, target: Target, reply: Reply) -> Path | None:
+    def write(self, target: Target, reply: Reply, text: str) -> Path | None:
         """Write a document's file. The result is where an earlier version's was kept, if it was."""
-        content = f"{reply.result}\n".encode(errors="replace")
+        content = text.encode(errors="replace")
         inputs = _inputs(target.document, [page.page for page in reply.pages if is_finished(page)])
         written = Written(inputs, self._source_id(target.source))
         # With this ending, whatever reads every .md of the folder does not take it for current.
@@ -124,7 +132,10 @@ class Conversion(AbstractContextManager["Conversion"]):
 
     def _adopt_first_format(self, file: File, name: Path) -> None:
         """Rename a journal from release 25cdc8b, which named it for its output file too."""
-        parts = file.sha256[:32].encode(), self._saved.request_id.encode(), os.fsencode(name)
+        if not self._saved.has_journals:
+            return
+        name = name.with_suffix(".md") if name.suffix == ".jsonl" else name  # it had no chunks
+        parts = file.sha256[:32].encode(), self._saved.request_id().encode(), os.fsencode(name)
         old = self._saved.folder / f"{short_digest(bytes(1).join(parts))}.jsonl"
         if old.exists() and not (new := self._saved.path(file.sha256)).exists():
             old.rename(new)

@@ -36,6 +36,12 @@ def read_upload(path: Path, settings: Settings, name: str = "file") -> Upload:
     return _upload(_read(path, settings.max_body_bytes), name)
 
 
+def upload_of(data: bytes, settings: Settings, name: str) -> Upload:
+    """Bytes that are in memory already, within the size limit."""
+    _check_size(len(data), settings.max_body_bytes)
+    return _upload(data, name)
+
+
 def _upload(data: bytes, name: str) -> Upload:
     return Upload(data, name, is_video=kind_of(data) == "video")
 

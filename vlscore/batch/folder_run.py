@@ -51,7 +51,7 @@ class FolderRun(AbstractContextManager["FolderRun"]):
         self._folder = Path(os.path.relpath(folder.resolve(), out.resolve().parent)).as_posix()
         self._found = found
         self.counts = Counter[str]()  # of "rows", "errors" and each of `TROUBLES`
-        self._saved = SavedPages(out.with_name(f".{out.name}.pages"), self._request_id)
+        self._saved = SavedPages(out.with_name(f".{out.name}.pages"), lambda: self._request_id)
         self._driver = Driver(client, request, self._saved)
         self._stamp = out.stat() if out.exists() else None
         with ExitStack() as self._open:

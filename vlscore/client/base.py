@@ -20,6 +20,8 @@ class Stopped(Exception):
 class Client(AbstractContextManager["Client"], ABC):
     """A model that any thread may ask. Entering it loads the model, if there is one to load.
 
+    One that is asked without being entered loads when it has to, and must still be exited.
+
     A RequestError is the fault of one request. A StartupError means that no other would do better.
     """
 

@@ -41,7 +41,8 @@ def run(
         try:
             fields["schema"] = decode_text(Path(schema).read_bytes())
         except UnicodeError:
-            raise RequestError("invalid_schema", f"--schema is not a text file: {schema}") from None
+            message = f"--schema is in neither UTF-8 nor UTF-16. Save it as UTF-8: {schema}"
+            raise RequestError("invalid_schema", message) from None
     uploads = [read_upload(file, settings, file.name) for file in files]
     request = ScoringRequest.read(fields, settings)
     request.internal(uploads, settings)  # refuse a bad request before a model is loaded

@@ -2,9 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache
 from mimetypes import guess_type
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +13,7 @@ from processing.pages import Pages
 from ..batch.conversion import Conversion, Target, output_names
 from ..batch.driver import Document, ModelChanged, is_finished
 from ..batch.files import File, survey
+from ..batch.output_format import OutputFormat
 from ..batch.request import read_request
 from ..client.base import Client
 from ..contract.reply import Reply
@@ -24,7 +23,6 @@ from ..wire.scoring import ScoringRequest
 from .batch import files_in
 from .progress import progress
 
-_SUFFIXES = {"markdown": ".md", "text": ".txt"}
 _DOCUMENTS = (".pdf", ".png", ".jpg", ".jpeg", ".tif", ".tiff")  # one so named is never passed over
 
 
@@ -34,19 +32,23 @@ class _Source(NamedTuple):
 
 
 def run(
-    sources: list[Path], request_file: Path | None, out: Path, flags: dict[str, Any], client: Client
+    sources: list[Path],
+    request_file: Path | None,
+    out: Path,
+    flags: dict[str, Any],
+    client: Client,
+    output: OutputFormat,
 ) -> bool:
     """Convert the documents. The result is whether every page of each was converted."""
-    request = read_request(request_file, client.settings, **flags)
-    suffix = _SUFFIXES[flags["convert"]]
-    documents = _documents(sources, request_file, suffix, client.settings)
-    with ExitStack() as entered:
-        enter_client = cache(lambda: entered.enter_context(client))
+    request = read_request(request_file, client.settings, convert=output.form, **flags)
+    documents = _documents(sources, request_file, output.suffix, client.settings)
+    with ExitStack() as stack:
+        stack.push(client)  # not entered, so that it loads its model only if a page needs that
         try:
-            complete = _convert(request, client, out, documents, enter_client)
+            complete = _convert(request, client, out, documents, output)
         except ModelChanged as change:
             _say("warning", out, f"{change.cause} The older pages are converted again.")
-            complete = _convert(request, client, out, documents, enter_client, change.now)
+            complete = _convert(request, client, out, documents, output, change.now)
     print(f"{complete} of {len(documents)} documents are complete in {out}.")
     return complete == len(documents)
 
@@ -56,26 +58,27 @@ def _convert(
     client: Client,
     out: Path,
     documents: dict[Path, _Source],
-    enter_client: Callable[[], object],
+    output: OutputFormat,
     model: str | None = None,
 ) -> int:
     """Convert what is missing, and count the complete documents."""
     usual = {source: each.name for source, each in documents.items()}
-    names = output_names(usual, _SUFFIXES[request.convert or "markdown"])
-    with Conversion(request, client, out, names) as conversion:
+    with Conversion(request, client, out, output_names(usual, output.suffix)) as conversion:
         targets = defaultdict[Document, list[Target]](list)
         for source, (_, file) in documents.items():
             if target := _open(conversion, source, file, model):
                 targets[target.document].append(target)
 
         def finish(document: Document) -> int:
-            reply = conversion.driver.collect(document)
-            return sum(_finish(conversion, t, reply, len(documents) > 1) for t in targets[document])
+            reply, complete = conversion.driver.collect(document), 0
+            for target in targets[document]:
+                text = output.text(reply, target.source.as_posix())
+                complete += _finish(conversion, target, reply, text, len(documents) > 1)
+            return complete
 
         complete = sum(finish(document) for document in targets if document.is_done)
         if missing := sum(len(document.missing) for document in targets):
             total = sum(len(document.numbers) for document in targets)
-            enter_client()
             with progress("Pages", total - missing, total) as advance:
                 for document, page in conversion.driver.run(targets):
                     advance(f"{targets[document][0].source.name!r} page {page and page.page}")
@@ -140,7 +143,9 @@ def _open(
     return target
 
 
-def _finish(conversion: Conversion, target: Target, reply: Reply, is_one_of_many: bool) -> bool:
+def _finish(
+    conversion: Conversion, target: Target, reply: Reply, text: str, is_one_of_many: bool
+) -> bool:
     """Write a document's file and say what is amiss. The result is whether it is complete."""
     if error := reply.error:
         is_too_short = is_one_of_many and error.param == "pages" and not target.document.numbers
@@ -152,7 +157,7 @@ def _finish(conversion: Conversion, target: Target, reply: Reply, is_one_of_many
         if not conversion.may_write(target.name):
             _say("warning", path, "It was edited, and is left as it is.")
         elif any(not page.error for page in reply.pages) and (
-            kept := conversion.write(target, reply)
+            kept := conversion.write(target, reply, text)
         ):
             _say("warning", path, f"Its earlier text is kept as {kept.name}.")
     except OSError as failure:

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from plugins import DEFAULT_MODEL
-from processing.errors import RequestError, StartupError
+from processing.errors import VlscoreError
 
 from ..contract.fields import RequestFields
 from ..contract.settings import load_settings
@@ -39,6 +39,23 @@ Parallel = Annotated[
     int | None,
     Option(min=1, max=500, help="Requests at once.", show_default="8, or 4 with --endpoint"),
 ]
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from .. import __version__
+
+        print(f"vlscore {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """The options that come before a command."""
 
 
 def _client(
@@ -177,7 +194,16 @@ def convert(
     fields: dict[str, Any],
     sources: Annotated[list[Path], Argument(exists=True, help="PDFs, pictures, or folders.")],
     out: Annotated[Path, Option(file_okay=False, help="The folder for NAME.md of each document.")],
-    to: Annotated[Literal["markdown", "text"], Option(help="text writes NAME.txt.")] = "markdown",
+    to: Annotated[
+        Literal["markdown", "text", "chunks"],
+        Option(help="text writes NAME.txt, and chunks NAME.jsonl for a search index."),
+    ] = "markdown",
+    page_marks: Annotated[
+        bool, Option("--page-marks", help="Put a comment at each page's start.")
+    ] = False,
+    max_characters: Annotated[
+        int | None, Option(min=100, help="The most in a chunk.", show_default="2000")
+    ] = None,
     request: RequestFile = None,
     model: Model = None,
     adapter: Adapter = None,
@@ -185,10 +211,15 @@ def convert(
     parallel: Parallel = None,
 ) -> None:
     """Turn documents of any length into Markdown. Run it again to resume."""
+    if page_marks and to == "chunks":
+        raise typer.BadParameter("Each chunk has its `pages` already. Drop --page-marks.")
+    if max_characters and to != "chunks":
+        raise typer.BadParameter("--max-characters needs --to chunks.")
+    from ..batch.output_format import OutputFormat
     from .convert import run
 
-    fields["convert"] = to
-    if not run(sources, request, out, fields, _client(endpoint, model, adapter, parallel)):
+    output = OutputFormat(to, page_marks, max_characters)
+    if not run(sources, request, out, fields, _client(endpoint, model, adapter, parallel), output):
         raise typer.Exit(1)
 
 
@@ -257,5 +288,5 @@ def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     try:
         app()
-    except (StartupError, RequestError, OSError) as error:
+    except (VlscoreError, OSError) as error:
         sys.exit(f"vlscore: {error}")
