@@ -53,6 +53,7 @@ dependencies:
       - rich==15.0.0
       - selectolax==1.0.2
       - tenacity==9.2.1
+      - tqdm==4.70.2
       - transformers==5.27.1
       - typer==0.29.5
       - xlsxwriter==3.3.7

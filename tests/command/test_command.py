@@ -280,7 +280,12 @@ def test_installed_outside_the_checkout(source, tiny, picture, tmp_path):
         str(home)
     )
 
+    installed = next(home.glob("lib/*/site-packages"))
+    assert all((installed / name).is_file() for name in ("score.py", "vlscore/py.typed"))
+
     command = home / "bin" / "vlscore"
+    [record] = installed.glob("vlscore-*.dist-info")
+    assert run(command, "--version").split() == record.stem.split("-")
     answer = run(command, "ask", picture.name, "--model", tiny()[0], "--max-new-tokens", "8")
     model = os.path.relpath(tiny()[0], tmp_path)
     with Server(

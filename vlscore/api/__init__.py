@@ -1,0 +1,1 @@
+"""`vlscore.Client`, for programs and notebooks. `vlscore` itself exports its public names."""
