@@ -33,8 +33,8 @@ def run(settings: Settings, port: int) -> None:
     os.environ["VLSCORE_ADAPTER"] = str(files.adapter or "")
     if settings.ocr_model and (ocr := Path(settings.ocr_model)).is_dir():
         os.environ["VLSCORE_OCR_MODEL"] = str(ocr.absolute())  # the server runs in another folder
-    installed = Path(__file__).with_name("app")
-    os.chdir(installed if installed.exists() else Path(__file__).parents[2])
+    root, installed = Path(__file__).parents[2], Path(__file__).with_name("app")
+    os.chdir(installed if installed.exists() else root)  # for swagger3.json and gunicorn.conf.py
     print(f"Starting {files.name} at http://{HOST}:{port}/score", flush=True)
-    arguments = ["--entry_script", "score.py", "--port", str(port)]
+    arguments = ["--entry_script", str(root / "score.py"), "--port", str(port)]
     os.execv(sys.executable, [sys.executable, "-c", LAUNCH, *arguments])
