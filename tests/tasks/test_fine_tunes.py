@@ -3,11 +3,15 @@
 The checkpoints have the template of Qwen3.5-4B, which opens a reasoning block by default.
 """
 
+import os
 import shutil
 from contextlib import contextmanager
+from unittest import mock
 
 import pytest
+from huggingface_hub.utils import filter_repo_objects
 
+from vlscore.service.model_files import download
 from vlscore.wire.scoring import read_scoring
 
 from ..conftest import Scorer
@@ -129,6 +133,26 @@ def test_a_model_is_asked_for_a_page_as_it_was_trained(models, name, asked, limi
     assert prompt.startswith("<|im_start|>user\n<|vision_start|>")
     assert prompt.endswith(f"<|vision_end|>{asked}<|im_end|>\n<|im_start|>{CLOSED}")
     assert max_tokens == limit
+
+
+def test_a_download_keeps_its_profile_under_another_name(tiny, tmp_path, monkeypatch):
+    hub = shutil.copytree(tiny("qwen3.5")[0], tmp_path / "hub")
+    (hub / "README.md").write_text("---\nlicense: apache-2.0\n---\n\n# OvisOCR3\n")
+
+    def fetch(name, local_dir, allow_patterns, **_):
+        if not local_dir:
+            return hub
+        local_dir.mkdir(parents=True)
+        for file in filter_repo_objects(os.listdir(hub), allow_patterns=allow_patterns):
+            shutil.copy(hub / file, local_dir)
+        return local_dir
+
+    with mock.patch("vlscore.service.model_files.snapshot_download", fetch):
+        download("ATH-MaaS/OvisOCR3", None, tmp_path / "azureml-models/pages/3/weights")
+    monkeypatch.setenv("AZUREML_MODEL_DIR", str(tmp_path / "azureml-models/pages/3"))
+    for setting, asked in (None, "Extract all readable"), ("none", "qwenvl markdown"):
+        with Scorer("weights", precision="float32", convert_profile=setting) as scorer:
+            assert asked in prompt_of(scorer, **TASKS["convert"])
 
 
 def test_a_profiles_boxes_are_on_the_page_as_sent(models):

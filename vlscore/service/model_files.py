@@ -44,7 +44,10 @@ def download(name: str, revision: str | None, into: Path | None = None, code: bo
         )
     check_folder(config.parent)
     plugins_for(read_json(config))  # refused now, and not after gigabytes of weights
-    return _fetch(name, revision, into, [*_NEEDED, "*.py"] if code else _NEEDED)
+    wanted = [*_NEEDED, "*.py"] if code else [*_NEEDED]
+    if into:  # the model card tells a fine-tune's profile even if the folder is renamed
+        wanted.append("README.md")
+    return _fetch(name, revision, into, wanted)
 
 
 def _fetch(name: str, revision: str | None, into: Path | None, wanted: list[str]) -> Path:

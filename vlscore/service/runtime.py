@@ -49,7 +49,12 @@ def _load(
     machine.use_threads(1)  # each reader of weights works on a slice of its own
     check_folder(files.folder)
     source = Source(
-        files.folder, settings.trust_remote_code, settings.processor_kwargs, files.adapter
+        files.folder,
+        settings.trust_remote_code,
+        settings.processor_kwargs,
+        files.adapter,
+        files.name,
+        settings.convert_profile,
     )
     recipe = RECIPES[settings.precision]
     with compiling_aside(recipe or ()):
@@ -101,6 +106,8 @@ class Runtime:
         # No request waits for the disk. The process does, before it exits.
         self.saving = threading.Thread(target=model.weights_cache.save, daemon=False)
         self.saving.start()
+        if profile := self.text_processor.plugin.profile:
+            log.info("`convert` uses the profile %s", profile)
         log.info(
             "%s is ready after %.0f s: %s, %s, %d threads, %d MB in use, %d MB for caches",
             self.name,
