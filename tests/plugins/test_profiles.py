@@ -10,6 +10,7 @@ from plugins.profiles import PROFILES, choose_profile
 from processing.errors import StartupError
 from processing.markdown import write
 from vlscore.contract.settings import load_settings
+from vlscore.text.loops import LineLoopDetector
 
 BY_NAME = {profile.name: profile.transcription for profile in PROFILES}
 LIGHTON, OVIS = BY_NAME["lightonocr-3"], BY_NAME["ovisocr3"]
@@ -160,9 +161,18 @@ def test_no_mark_or_coordinate_shows_wherever_the_answer_ends(transcription, wri
             assert not re.search(r"!\[|<(?:tab|div|img)|bbox|image|\d00", text), answer
 
 
-def test_a_loop_shows_through_its_changing_boxes():
-    for transcription, line in [
-        (LIGHTON, "![text](1,{0},9,{0}) Go on."),
-        (OVIS, '<img src="images/bbox_1_{0}_9_{0}.jpg" />'),
-    ]:
-        assert len({transcription.without_positions(line.format(n)) for n in range(3)}) == 1
+@pytest.mark.parametrize(
+    ("transcription", "line", "count", "is_loop"),
+    [
+        (LIGHTON, "![text](1,{0},9,{0}) Go on.", 30, True),
+        (LIGHTON, "![image](image_{0}.png)", 30, False),
+        (OVIS, '<img src="images/bbox_1_{0}_9_{0}.jpg" />', 30, False),
+        (OVIS, '<img src="images/bbox_1_{0}_9_{0}.jpg" />', 110, True),
+    ],
+)
+def test_a_loop_shows_through_its_boxes_and_a_grid_of_pictures_is_none(
+    transcription, line, count, is_loop
+):
+    detector = LineLoopDetector()
+    lines = [transcription.without_positions(line.format(n)) for n in range(count)]
+    assert any(map(detector.is_stuck_after, lines)) == is_loop

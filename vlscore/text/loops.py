@@ -19,6 +19,7 @@ _TABLE_MARKS = re.compile(
     | \d[^\n]{0,12}\n                          # lines that end in an amount
     | ^(?=.*\s)[\W\d_]*$                       # bare numbers or dashes
     | (?i:\b(n/a|null|nan)\b)                  # empty cells
+    | <img\b | !\[image\]                      # a grid of pictures
     """,
     re.VERBOSE,
 )
