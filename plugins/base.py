@@ -1,4 +1,4 @@
-"""The seam between a model family and the rest of the service."""
+"""`Plugin`, the base class through which the service knows a model family."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -30,7 +30,7 @@ Ids = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Layout:
-    """What a picture or a clip will become, known from its header alone."""
+    """The size and the tokens that a picture or a clip will have, known from its header alone."""
 
     size: Size  # what the model scales it to
     tokens: int  # the rows of features that the vision encoder gives
@@ -43,7 +43,7 @@ class Layout:
 
 
 class Chunk(NamedTuple):
-    """A run of one sequence, for transformers' decoder."""
+    """Consecutive tokens of one sequence, as the input of transformers' decoder."""
 
     ids: torch.Tensor  # [1, tokens]
     positions: torch.Tensor
@@ -52,7 +52,7 @@ class Chunk(NamedTuple):
 
 
 class BlockNames(NamedTuple):
-    """The parts of a block of the form: norm, attention, norm, linear, tanh GELU, linear."""
+    """The module names in a vision block: norm, attention, norm, linear, tanh GELU, linear."""
 
     attention_norm: str
     attention: str
@@ -87,7 +87,7 @@ class Source:
 
 
 class Plugin(ABC):
-    """One family. A plugin never changes once it is made, so every thread may use it."""
+    """A model family. A plugin never changes once it is made, so every thread may use it."""
 
     family: ClassVar[str]
     architecture: ClassVar[str]  # as `config.json` names it
@@ -160,7 +160,7 @@ class Plugin(ABC):
 
     @abstractmethod
     def fit(self, size: Size, budget: int, alone: bool) -> Layout:
-        """A picture within `budget` tokens, or at the family's smallest size if that is more.
+        """A picture's layout within `budget` tokens, or the family's smallest if that is more.
 
         `alone` says that it is the request's only picture.
         """
@@ -198,7 +198,7 @@ class Plugin(ABC):
         )
 
     def positions(self, ids: Ids, layouts: Sequence[Layout], slots: Sequence[Ids]) -> Ids:
-        """[axis, token]. `slots` has, for each layout, the indexes of its feature tokens."""
+        """The position ids, as [axis, token]. `slots` has each layout's feature tokens' indexes."""
         return np.arange(len(ids))[None]
 
     def template_options(self, thinking: bool | None) -> dict[str, Any]:

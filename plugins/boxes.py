@@ -9,6 +9,8 @@ from processing.picture import Size
 
 
 class Found(NamedTuple):
+    """A box that a model wrote, with its label."""
+
     label: str | None
     box: tuple[float, ...]  # left, top, right and bottom, as shares of the model's picture
 

@@ -20,6 +20,8 @@ def _json(value: Any) -> str:
 
 
 class Markers(NamedTuple):
+    """The strings that open and close a model's reasoning or a tool call."""
+
     open: str
     close: str
     label: str = ""  # text that follows the opener and is no part of the content
@@ -70,7 +72,7 @@ class ToolFormat:
 
 
 class HermesTools(ToolFormat):
-    """In the words that Qwen2.5 was trained on, which Qwen2.5-VL's template leaves out."""
+    """Tools in the wording that Qwen2.5 was trained on and Qwen2.5-VL's template leaves out."""
 
     def as_text(self, messages: list[Message], tools: list[Any]) -> list[Message]:
         plain: list[Message] = []

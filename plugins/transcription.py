@@ -33,9 +33,7 @@ class ParsedPage(NamedTuple):
 
 @dataclass(frozen=True)
 class Transcription:
-    """How `convert` asks a model for a page. This class reads Markdown, and each subclass
-    another markup.
-    """
+    """How `convert` prompts a model and reads its Markdown. A subclass reads another markup."""
 
     budget: int = 1024  # the picture tokens at which it can read a page
     prompt: str = (  # empty for the picture alone

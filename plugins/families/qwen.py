@@ -23,6 +23,8 @@ _SMALLEST_FRAME = 4  # tokens
 
 
 class QwenPlugin(Plugin):
+    """The base of the Qwen families, which see a picture whole, at a size near its own."""
+
     tower = "model.visual"
     tower_blocks = "blocks"
     image_placeholder = IMAGE
@@ -89,7 +91,7 @@ class QwenPlugin(Plugin):
         return START + VIDEO * (tokens_a_pair * len(clip.times) // 2) + END
 
     def _patches(self, frames: Sequence[Image.Image], size: Size) -> torch.Tensor:
-        """Of a picture, or of one pair of a clip's frames."""
+        """The vision encoder's input for a picture, or for one pair of a clip's frames."""
         if len(frames) == 1:
             patches = self.process(self.resized(frames[0], size), do_resize=False).pixel_values
         else:

@@ -14,6 +14,8 @@ _PIXELS = {"resample", "do_rescale", "rescale_factor", "do_normalize", "image_me
 
 
 class VideoOptions:
+    """The video processor, with the limits on a clip's frames and pixels."""
+
     def __init__(self, source: Source, rule: FrameRule) -> None:
         """`rule` is the family's own, which the options may change."""
         stock = load_video_processor(str(source.folder), trust_remote_code=source.trust_remote_code)

@@ -8,7 +8,7 @@ from ..contract.request import Extract, Question
 
 
 def shows_page_text(question: Question) -> bool:
-    """Only a scoring request's extraction does. A chat's prompt is its caller's own."""
+    """Whether the prompt gets the pages' words. A chat's never does: it is its caller's own."""
     task = question.task
     return isinstance(task, Extract) and task.as_printed and question.fields.page_text
 

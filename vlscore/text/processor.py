@@ -1,4 +1,4 @@
-"""The model's language: prompts, token texts, stop ids and grammars. Any thread may use it."""
+"""`TextProcessor`, which turns messages into tokens and tokens into text, on any thread."""
 
 import json
 from collections.abc import Mapping
