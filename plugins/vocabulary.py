@@ -1,13 +1,14 @@
 """Tokenizes text, such that a user's text can never become a control token."""
 
-import json
 import re
 from typing import Any
 
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, decoders
+from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FIRST_DISGUISE = 0xD800
+_BYTE_OF_LETTER = {letter: byte for byte, letter in bytes_to_unicode().items()}
 
 
 class Vocabulary:
@@ -18,16 +19,19 @@ class Vocabulary:
     """
 
     def __init__(self, tokenizer: Any) -> None:
-        stored = json.loads(tokenizer.backend_tokenizer.to_str())
-        added = stored["added_tokens"]
-        stored |= {"added_tokens": [], "post_processor": None, "truncation": None, "padding": None}
-        self._plain = Tokenizer.from_str(json.dumps(stored))
-        self.added: dict[str, int] = {token["content"]: token["id"] for token in added}
-        self.special: dict[int, str] = {t["id"]: t["content"] for t in added if t["special"]}
+        whole = tokenizer.backend_tokenizer
+        self._plain = Tokenizer(whole.model)  # which they share
+        self._plain.normalizer, self._plain.pre_tokenizer = whole.normalizer, whole.pre_tokenizer
+        self.is_byte_level = isinstance(whole.decoder, decoders.ByteLevel)
+        added = whole.get_added_tokens_decoder()
+        self.added: dict[str, int] = {token.content: id for id, token in sorted(added.items())}
+        self.special: dict[int, str] = {
+            id: t.content for id, t in sorted(added.items()) if t.special
+        }
         longest_first = sorted(self.added, key=len, reverse=True)
         self._added_token = re.compile(f"({'|'.join(map(re.escape, longest_first))})")
         # A fine-tune's added words are ordinary vocabulary; tags are not.
-        starts = sorted({t["content"][0] for t in added if t["special"] or t["content"][0] in "<["})
+        starts = sorted({t.content[0] for t in added.values() if t.special or t.content[0] in "<["})
         self._disguise = {ord(start): _FIRST_DISGUISE + n for n, start in enumerate(starts)}
         self._reveal = {disguise: start for start, disguise in self._disguise.items()}
 
@@ -40,6 +44,11 @@ class Vocabulary:
         if isinstance(value, list):
             return [self.escape(item) for item in value]
         return value
+
+    def token_bytes(self, token: int) -> bytes:
+        """What a token of a byte-level vocabulary spells, unless it is an added one."""
+        letters = self._plain.id_to_token(token) or ""
+        return bytes(_BYTE_OF_LETTER[letter] for letter in letters if letter in _BYTE_OF_LETTER)
 
     def first_token(self, text: str) -> int:
         """The first token of plain text. This keeps the GIL, which is slow to win back."""

@@ -19,7 +19,7 @@ from processing.picture import Size
 from vlscore.engine.loading import packed_file, weights_cache
 from vlscore.engine.loading.huge_pages import Arena
 from vlscore.engine.loading.recipes import RECIPES
-from vlscore.engine.loading.weights_cache import CacheFolder
+from vlscore.engine.loading.weights_cache import CacheFolder, WeightsCache
 from vlscore.engine.model import Model
 from vlscore.engine.runners.decoder import ForwardInput
 from vlscore.kernels.matrix import Matrix
@@ -42,7 +42,8 @@ def folder(tiny, tmp_path):
 
 
 def load(folder, place, adapter=None, precision="int8"):
-    return Model(load_plugin(Source(folder)), folder, adapter, RECIPES[precision], 2, place)
+    cache = WeightsCache(place, folder, adapter, recipe := RECIPES[precision])
+    return Model(load_plugin(Source(folder)), folder, adapter, recipe, 2, cache)
 
 
 @torch.inference_mode()

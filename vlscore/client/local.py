@@ -140,11 +140,14 @@ class Local(Client):
     def _load(self) -> "Service":
         with self._telling():
             stages.info("Loading %s", self._name)
-            # These import torch, which takes seconds.
-            from ..service.service import Service
-            from ..service.watchdog import watch
+            from ..service.head_start import HeadStart
 
-            service = Service(self.settings)
+            with HeadStart(self.settings, is_brief=True) as start:
+                # These import torch, which takes seconds.
+                from ..service.service import Service
+                from ..service.watchdog import watch
+
+                service = Service(self.settings, start)
         watch(service, exit_process=False)
         return service
 

@@ -1,5 +1,7 @@
 """The commands and their options. Each imports its work late, so that --help needs no torch."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -286,6 +288,7 @@ app.command()(export)
 
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    atexit.register(gc.freeze)  # or Python spends seconds collecting torch's objects as it exits
     try:
         app()
     except (VlscoreError, OSError) as error:

@@ -9,6 +9,7 @@ from processing.errors import RequestError
 
 # The inference server shows only its own logger's children.
 log = logging.getLogger("azmlinfsrv.vlscore")
+start_log = log.getChild("start")  # each slow stage of a start, as it begins
 
 
 def log_fault(doing: str, error: BaseException) -> None:

@@ -6,9 +6,6 @@ import os
 from pathlib import Path
 
 import psutil
-import torch
-
-from ..kernels import target
 
 CGROUP = Path("/sys/fs/cgroup")
 _LIBC = ctypes.CDLL(None) if os.name == "posix" else None
@@ -45,6 +42,10 @@ def memory_in_use() -> int:
 
 def use_threads(count: int) -> None:
     """Set torch's and the kernels' thread counts, which belong to the calling thread."""
+    import torch  # not at the top, since the rest of this file serves before it is imported
+
+    from ..kernels import target
+
     torch.get_num_threads()  # torch would otherwise set this thread's count later, to the newest
     torch.set_num_threads(count)
     target.use_threads(count)

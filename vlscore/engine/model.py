@@ -12,9 +12,10 @@ from transformers.initialization import no_init_weights
 from plugins.base import Layout, Plugin
 
 from ..kernels.matrix import Floats
+from .faults import start_log
 from .loading.recipes import Recipe
 from .loading.weights import Weights
-from .loading.weights_cache import CacheFolder, WeightsCache
+from .loading.weights_cache import WeightsCache
 from .runners.decoder import Decoder
 from .runners.fused import FusedDecoder
 from .runners.quantize import quantize
@@ -42,7 +43,7 @@ class Model:
         adapter: Path | None,
         recipe: Recipe | None,
         threads: int,
-        cache_folder: CacheFolder | None = None,
+        cache: WeightsCache | None = None,
     ) -> None:
         self.plugin, self.module = plugin, _skeleton(plugin)
         self._blocks = self.module.get_submodule(f"{plugin.tower}.{plugin.tower_blocks}")
@@ -50,9 +51,11 @@ class Model:
             block.register_forward_pre_hook(yield_point)
         self.encoder_spec = EncoderSpec.of(self._blocks)
         self.decoder_spec = spec = plugin.describe_decoder(self.module)
-        self.weights_cache = cache = WeightsCache(cache_folder, plugin, folder, adapter, recipe)
-        weights = Weights(self.module, plugin, spec, folder, adapter, cache, threads)
+        self.weights_cache = cache = cache or WeightsCache(None, folder, adapter, recipe)
         cache.load(threads)
+        if not cache.has_entry:
+            start_log.info("Packing the weights" if recipe else "Reading the weights")
+        weights = Weights(self.module, plugin, spec, folder, adapter, cache, threads)
         fused = quantize(self.module, plugin, spec, weights, recipe) if recipe else None
         self.decoder: Decoder = fused or StockDecoder(self.module, plugin, spec)
         self.module.load_state_dict(weights.read_the_rest(), strict=False, assign=True)

@@ -22,16 +22,19 @@ _QUESTION = {"role": "user", "content": [{"type": "image"}, text_part("Describe 
 
 
 @torch.inference_mode()
-def warm_up(model: Model, prompts: PromptBuilder) -> CostModel:
-    _describe_a_picture(model, prompts, budget=4)  # its times include compiling
-    return _describe_a_picture(model, prompts, budget=100)
+def warm_up(model: Model, prompts: PromptBuilder, roughly: bool = False) -> CostModel:
+    """Run the model, and give its speed. Rough costs do if no request can have a deadline."""
+    rough = _describe_a_picture(model, prompts, budget=4, tokens=2)
+    return rough if roughly else _describe_a_picture(model, prompts, budget=100, tokens=4)
 
 
-def _describe_a_picture(model: Model, prompts: PromptBuilder, budget: int) -> CostModel:
+def _describe_a_picture(
+    model: Model, prompts: PromptBuilder, budget: int, tokens: int
+) -> CostModel:
     costs, picture = CostModel(model.encoder_spec, model.decoder_spec), model.plugin.dummy_input()
     visual = Visual(model.plugin.fit(Size(*picture.size), budget, True), bytes(32))
     prompt = prompts.expand(prompts.render([_QUESTION]), [visual.layout])
-    job = Job([Generate(prompt, [visual], SamplingParams(), max_tokens=4)])
+    job = Job([Generate(prompt, [visual], SamplingParams(), max_tokens=tokens)])
     special = SpecialTokens(stops=(), banned=prompts.feature_ids)
     prefill = Prefill(job, {visual.digest: [picture]}, model, Caches(0), special)
     prefill.extend(job.inferences)

@@ -37,11 +37,23 @@ def _compile(names: Iterable[str]) -> None:
         _ = BY_NAME[name].entry_points
 
 
+def is_compiled() -> bool:
+    """Whether an earlier start has left the kernels in the cache."""
+    return target.CACHE is not None and any(target.CACHE.glob("*/decoder.forward*.nbc"))
+
+
+def load_kernels(parts: Iterable[Compilable | None]) -> None:
+    """Load a recipe's kernels, so that their first use takes no longer than a later one."""
+    if names := {part.name for part in parts if part}:
+        _compile(names)
+        _compile_decoder()
+
+
 @contextmanager
 def compiling_aside(parts: Iterable[Compilable | None]) -> Iterator[None]:
     """Compile in a second process during the block. If that fails, kernels compile on first use."""
     names = sorted({part.name for part in parts if part})
-    if not names or target.CACHE is None or any(target.CACHE.glob("*/decoder.forward*.nbc")):
+    if not names or target.CACHE is None or is_compiled():
         yield
         return
     root = Path(__file__).parents[2]

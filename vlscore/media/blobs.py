@@ -1,10 +1,9 @@
 """Downloads the blobs that a request names, within its limits and its deadline."""
 
 import math
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -17,6 +16,7 @@ from ..contract.blob_urls import BlobUrl
 from ..contract.request import Request, Upload
 from ..contract.settings import Settings
 from .allowance import Allowance
+from .aside import aside
 
 _POLL_SECONDS = 0.2
 _COPIES = 2  # as chunks, and joined
@@ -42,7 +42,7 @@ class Blobs:
             return request
 
         def in_time(number: int, work: Callable[[], T]) -> T:
-            future = _aside(work)
+            future = aside(work, "blob")  # the SDK puts no limit on a call's length
             while (left := allowance.deadline - time.monotonic()) > 0:
                 if wait([future], min(left, _POLL_SECONDS)).done:
                     return future.result()
@@ -85,20 +85,6 @@ class Blobs:
             f"{self._settings.max_body_mb:g} MB. Send smaller or fewer files."
         )
         return RequestError("too_large", message, param)
-
-
-def _aside(work: Callable[[], T]) -> Future[T]:
-    """Run on a thread that can be abandoned, since the SDK puts no limit on a call's length."""
-    future = Future[T]()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="blob", daemon=True).start()
-    return future
 
 
 def _too_slow(param: str, seconds: float) -> RequestError:

@@ -12,6 +12,8 @@ from plugins import DEFAULT_MODEL
 from processing.errors import StartupError
 
 from ..contract.settings import Settings
+from ..engine.faults import start_log
+from ..engine.loading.checkpoint import check_folder, read_json
 from ..engine.loading.identity import sampled_digest
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -31,11 +33,6 @@ class ModelFiles(NamedTuple):
 
 def download(name: str, revision: str | None, into: Path | None = None, code: bool = False) -> Path:
     """To the hub's cache, or `into` a folder. What is already there is not fetched again."""
-    # These import torch, which a command that only finds a folder has no use for.
-    from plugins.registry import plugins_for
-
-    from ..engine.loading.checkpoint import check_folder, read_json
-
     config = _fetch(name, revision, None, ["config.json"]) / "config.json"
     if not config.exists():
         raise StartupError(
@@ -43,7 +40,11 @@ def download(name: str, revision: str | None, into: Path | None = None, code: bo
             "adapter, name its base as the model and give its folder in VLSCORE_ADAPTER."
         )
     check_folder(config.parent)
-    plugins_for(read_json(config))  # refused now, and not after gigabytes of weights
+    if into or not any(config.parent.glob("*.safetensors")):
+        from plugins.registry import plugins_for  # it imports torch, which takes seconds
+
+        plugins_for(read_json(config))  # refused now, and not after gigabytes of weights
+        start_log.info("Downloading %s", name)
     wanted = [*_NEEDED, "*.py"] if code else [*_NEEDED]
     if into:  # the model card tells a fine-tune's profile even if the folder is renamed
         wanted.append("README.md")

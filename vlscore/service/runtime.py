@@ -1,11 +1,10 @@
 """Start-up and shutdown: loads the model, and starts the parts that all requests share."""
 
 import gc
-import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import nullcontext
 
 from plugins.base import Source
 from plugins.registry import load_plugin
@@ -15,55 +14,40 @@ from ..contract.settings import MB, Settings
 from ..engine import machine
 from ..engine.cost_model import CostModel
 from ..engine.engine import Engine
-from ..engine.faults import log
-from ..engine.loading.checkpoint import check_folder
-from ..engine.loading.recipes import RECIPES
-from ..engine.loading.weights_cache import CacheFolder
+from ..engine.faults import log, start_log
 from ..engine.model import Model
 from ..engine.prefill import SpecialTokens
 from ..engine.warm_up import warm_up
-from ..kernels.precompile import compiling_aside
-from ..kernels.target import CACHE_ROOT
+from ..kernels import precompile
 from ..media.blobs import Blobs
 from ..media.workers.ocr import OcrWorker
 from ..media.workers.pool import Pool
 from ..text.processor import TextProcessor
 from .admission import Admission
-from .model_files import ModelFiles, find_model
-from .ocr_start import OcrStart
+from .head_start import HeadStart
 
 _USABLE_MEMORY = 0.9
 _LEAST_SPARE_MEMORY = 128 * MB
 
 
-def _cache_folder(settings: Settings) -> CacheFolder | None:
-    if not settings.weights_cache_mb:
-        return None
-    path = settings.weights_cache_dir or CACHE_ROOT / "weights"
-    return CacheFolder(Path(os.path.expanduser(path)).absolute(), settings.weights_cache_mb * MB)
-
-
-def _load(
-    files: ModelFiles, settings: Settings, threads: int
-) -> tuple[TextProcessor, Model, CostModel]:
+def _load(settings: Settings, start: HeadStart) -> tuple[TextProcessor, Model, CostModel]:
     machine.use_threads(1)  # each reader of weights works on a slice of its own
-    check_folder(files.folder)
-    source = Source(
-        files.folder,
-        settings.trust_remote_code,
-        settings.processor_kwargs,
-        files.adapter,
-        files.name,
-        settings.convert_profile,
-    )
-    recipe = RECIPES[settings.precision]
-    with compiling_aside(recipe or ()):
+    (folder, adapter, name), recipe = start.files, start.recipe
+    options, profile = settings.processor_kwargs, settings.convert_profile
+    source = Source(folder, settings.trust_remote_code, options, adapter, name, profile)
+    must_compile = recipe is not None and not precompile.is_compiled()
+    with precompile.compiling_aside(recipe or ()):
         plugin = load_plugin(source)
-        text_processor = TextProcessor(plugin, files.folder, settings.max_context_tokens)
+        text_processor = TextProcessor(plugin, folder, settings.max_context_tokens)
+        if not start.is_brief:
+            _ = text_processor.grammars
         machine.release_memory()  # building the tokenizers leaves much of it free
-        model = Model(plugin, files.folder, files.adapter, recipe, threads, _cache_folder(settings))
-    machine.use_threads(threads)
-    return text_processor, model, warm_up(model, text_processor.prompts)
+        model = Model(plugin, folder, adapter, recipe, start.threads, start.weights_cache)
+        if must_compile:
+            start_log.info("Compiling the kernels")
+    machine.use_threads(start.threads)
+    precompile.load_kernels(recipe or ())
+    return text_processor, model, warm_up(model, text_processor.prompts, roughly=start.is_brief)
 
 
 def _spare_memory(settings: Settings, resting_bytes: int) -> int:
@@ -83,18 +67,18 @@ def _spare_memory(settings: Settings, resting_bytes: int) -> int:
 class Runtime:
     """A warm model with its engine, the admission control and the workers."""
 
-    def __init__(self, settings: Settings) -> None:
-        began, self.settings = time.monotonic(), settings
-        self.files = find_model(settings)
-        self.name, self.threads = self.files.name, settings.threads or machine.usable_cores()
-        self.blobs = Blobs(settings)
-        ocr = OcrStart(settings, self.files.folder)
-        machine.tune_allocator()
+    def __init__(self, settings: Settings, start: HeadStart | None = None) -> None:
+        self.settings, self.blobs = settings, Blobs(settings)
+        with nullcontext(start) if start else HeadStart(settings) as begun:
+            self._start(settings, begun)
+
+    def _start(self, settings: Settings, start: HeadStart) -> None:
+        self.files, self.name = start.files, start.files.name
+        self.threads, self.workers = start.threads, start.workers
         # On a thread of its own, so that the caller's thread count is left alone.
         with ThreadPoolExecutor(1) as loader:
-            loading = loader.submit(_load, self.files, settings, self.threads)
-            self.text_processor, model, costs = loading.result()
-        self.ocr = ocr.worker(self.threads)
+            self.text_processor, model, costs = loader.submit(_load, settings, start).result()
+        self.ocr = start.ocr.worker(self.threads)
         resting = Pool.RESTING_BYTES + (OcrWorker.RESTING_BYTES if self.ocr else 0)
         spare = _spare_memory(settings, resting)
         cache_bytes = min(settings.cache_mb * MB, spare // 3)
@@ -102,7 +86,6 @@ class Runtime:
         tokenizer = self.text_processor if settings.speculation else None
         self.engine = Engine(model, costs, special, cache_bytes, self.threads, tokenizer)
         self.admission = Admission(settings.max_requests, spare - cache_bytes)
-        self.workers = Pool()
         # No request waits for the disk. The process does, before it exits.
         self.saving = threading.Thread(target=model.weights_cache.save, daemon=False)
         self.saving.start()
@@ -111,7 +94,7 @@ class Runtime:
         log.info(
             "%s is ready after %.0f s: %s, %s, %d threads, %d MB in use, %d MB for caches",
             self.name,
-            time.monotonic() - began,
+            time.monotonic() - start.began,
             settings.precision,
             ", ".join(f"{runner} {part}" for part, runner in model.runners.items()),
             self.threads,

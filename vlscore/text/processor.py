@@ -1,6 +1,7 @@
 """`TextProcessor`, which turns messages into tokens and tokens into text, on any thread."""
 
 import json
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,8 @@ class TextProcessor:
         for ids in configured, plugin.tokenizer.eos_token_id:
             listed = ids if isinstance(ids, list) else [ids]
             self.stops |= {token for token in listed if token is not None and token < self.size}
-        self.grammars = Grammars(plugin.tokenizer, self.size, self.stops)
+        self._grammars: Grammars | None = None
+        self._making_grammars = threading.Lock()
         self._known = len(plugin.tokenizer)
         self._added = {token: text.encode() for text, token in self.vocabulary.added.items()}
         markers = [*(plugin.thinking or ()), *plugin.tools.markers, *plugin.tools.other_tokens]
@@ -53,11 +55,23 @@ class TextProcessor:
             markers += self.vocabulary.special.values()
         self._silent = self.vocabulary.special.keys() - set(self.prompts.ids_of(markers))
 
+    @property
+    def grammars(self) -> Grammars:
+        """Made on first use, which takes seconds for a large vocabulary."""
+        with self._making_grammars:
+            if self._grammars is None:
+                self._grammars = Grammars(self.plugin.tokenizer, self.size, self.stops)
+            return self._grammars
+
     def piece(self, token: int, skip_special: bool = True) -> bytes:
         """A token's text. Special tokens that an answer is split at are never skipped."""
         if (skip_special and token in self._silent) or token >= self._known:
             return b""
-        return self._added.get(token) or self.grammars.tokenizer.decode_bytes([token])
+        if token in self._added:
+            return self._added[token]
+        if self.vocabulary.is_byte_level:
+            return self.vocabulary.token_bytes(token)
+        return self.grammars.tokenizer.decode_bytes([token])
 
     def plain_piece(self, token: int) -> bytes:
         return b"" if token in self._added else self.piece(token)

@@ -4,12 +4,14 @@ import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import torch
 from safetensors import SafetensorError, safe_open
 
 from processing.errors import StartupError
+
+if TYPE_CHECKING:  # a start checks the files before it has imported torch
+    import torch
 
 _FLOATS = ("F32", "F16", "BF16", "F64")
 _CURE_FOR_QUANTIZED = (
@@ -19,11 +21,16 @@ _CURE_FOR_QUANTIZED = (
 
 
 class Stored(NamedTuple):
+    """Where one tensor lies."""
+
     file: Path
     key: str
     shape: tuple[int, ...]
 
-    def read(self, rows: slice | None = None) -> torch.Tensor:
+    def read(self, rows: slice | None = None) -> "torch.Tensor":
+        """A copy of the tensor, or of some rows, in float32."""
+        import torch
+
         # Opened for each read, because every page that a mapping has touched counts as our memory.
         with safe_open(self.file, "pt") as tensors:
             part = (

@@ -19,7 +19,7 @@ from .huge_pages import Arena
 
 _LISTING = TypeAdapter(list[tuple[str, PositiveInt, str]])
 _LONGEST_LISTING = 2**24
-_BYTES_A_READ = 2**22  # each is summed while it is still in the CPU's cache
+_BYTES_A_READ = 2**26  # few reads, as after each the thread must win back the GIL
 
 
 def write(stream: BinaryIO, key: str, arrays: Mapping[str, Bytes]) -> None:

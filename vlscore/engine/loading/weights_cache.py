@@ -4,12 +4,12 @@ import fcntl
 import hashlib
 import os
 import shutil
+import threading
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from plugins.base import Plugin
+import plugins
 
 from ...kernels import target
 from ...kernels.matmul import Format
@@ -22,8 +22,9 @@ from .identity import sampled_digest, stamps
 from .recipes import Recipe
 
 _ENGINE = Path(__file__).parents[1]
+_FAMILIES = Path(plugins.__file__).with_name("families")  # they say which stored tensor is which
 _PACKING_CODE = target.SOURCE_DIGEST + target.source_digest(
-    _ENGINE / "loading", _ENGINE / "runners"
+    _ENGINE / "loading", _ENGINE / "runners", _FAMILIES
 )
 _ENTRIES = f"{'[0-9a-f]' * 32}.packed"  # the folder may hold a user's own files too
 _KEPT_FREE_BYTES = 2**30  # of the disk
@@ -86,43 +87,42 @@ class WeightsCache:
     """
 
     def __init__(
-        self,
-        place: CacheFolder | None,
-        plugin: Plugin,
-        folder: Path,
-        adapter: Path | None,
-        recipe: Recipe | None,
+        self, place: CacheFolder | None, folder: Path, adapter: Path | None, recipe: Recipe | None
     ) -> None:
         self._place, self._arena = place if recipe else None, Arena()
+        self._folder, self._adapter, self._recipe = folder, adapter, recipe
+        self._key, self._loading = "", threading.Lock()
         self._stored: dict[str, Bytes] = {}
         self._used: dict[str, Bytes] = {}
-        if self._place and recipe:
-            tuning = sorted(filter(Path.is_file, adapter.glob("adapter_*"))) if adapter else []
-            self._sources = [folder / "config.json", *weight_files(folder), *tuning]
-            self._stamps = stamps(self._sources)
-            facts = (
-                self._stamps,
-                sampled_digest(self._sources),  # for a file system that keeps no true ctime
-                plugin.renames,
-                [getattr(part, "name", part) for part in recipe],
-                target.LANES,
-                _PACKING_CODE,
-            )
-            self._key = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
     def load(self, threads: int) -> None:
-        """Read the model's entry, if there is a sound one."""
-        if not self._place:
-            return
-        file = self._place.entry(self._key)
-        try:
-            self._stored = packed_file.read(file, self._key, min(threads, _MOST_READERS))
-        except ValueError:
-            log.warning("%s is damaged, so the weights are packed again.", file)
-        except OSError:
-            return
-        with suppress(OSError):
-            os.utime(file)  # marks it as used
+        """Read the model's entry, if there is a sound one. Only the first call does anything."""
+        with self._loading:
+            if not self._place or self._key:
+                return
+            self._identify()
+            file = self._place.entry(self._key)
+            try:
+                self._stored = packed_file.read(file, self._key, min(threads, _MOST_READERS))
+                os.utime(file)  # marks it as used
+            except ValueError:
+                log.warning("%s is damaged, so the weights are packed again.", file)
+            except OSError:  # there is none, or it can only be read
+                pass
+
+    def _identify(self) -> None:
+        """Make the key, from all that the packed bytes depend on."""
+        tuning = filter(Path.is_file, self._adapter.glob("adapter_*")) if self._adapter else ()
+        self._sources = [self._folder / "config.json", *weight_files(self._folder), *sorted(tuning)]
+        self._stamps = stamps(self._sources)
+        facts = (
+            self._stamps,
+            sampled_digest(self._sources),  # for a file system that keeps no true ctime
+            [getattr(part, "name", part) for part in self._recipe or ()],
+            target.LANES,
+            _PACKING_CODE,
+        )
+        self._key = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
     def matrix(
         self, name: str, outputs: int, inputs: int, format: Format, pack: Callable[[Matrix], None]
@@ -136,9 +136,13 @@ class WeightsCache:
         return matrix
 
     @property
+    def has_entry(self) -> bool:
+        return bool(self._stored)
+
+    @property
     def is_hit(self) -> bool:
         """Whether every matrix so far came from the disk."""
-        return bool(self._stored) and self._used.keys() <= self._stored.keys()
+        return self.has_entry and self._used.keys() <= self._stored.keys()
 
     def save(self) -> None:
         """Keep the matrices as they now are for the next start. A failure is only logged."""
