@@ -58,7 +58,7 @@ def parse_html(html: str) -> list[Block]:
 
 
 def parse_box(edges: str) -> Box | None:
-    """Four edges in thousandths of the picture as a box in its shares, or None if they are none."""
+    """A box in shares of the picture, from four edges in thousandths. None if they make no box."""
     shares = [min(1, int(edge[:5]) / 1000) for edge in re.findall("[0-9]+", edges)]
     if len(shares) != 4:
         return None

@@ -36,7 +36,7 @@ _PIECE = re.compile(
              | (?P<environment> \\begin\{{(?P<name>(?:equation|align|gather|multline)\*?)\}}
                (?s:.*?) (?: \\end\{{(?P=name)\}} | \Z ) ) )
            | (?: ^\$\$ | \$\$ (?={_DISPLAY_PART}*?(?:=|{TEX_SIGN})) ) (?={_DISPLAY_PART}*?\n)
-             (?P<among_text> {_DISPLAY_PART}++ ) \$\$ )
+             (?P<among_text> (?: (?!\n\n) [^$] )++ ) \$\$ )
        | (?P<pipes> ^ (?: [^\n|]*+\|.*+\n{_RULER} | [\ \t]*+\|[^\n|]*+\|.*\|[\ \t]*+$ )
            (?: \n[^\n|]*+\|.*+ )*+ )
        | (?P<html> {_HTML_TABLE} )

@@ -192,6 +192,7 @@ def test_sound_markdown_is_unchanged(written):
             "<table><tr><td><ol start=3><li>Pay<li>Wait</ol><td>4**1**1<br",
             "3. Pay 4. Wait\t4**1**1",
         ),
+        ("If $a$$=1$ and\n$c$$^2$", "If $a$$=1$ and\n$c$$^2$"),
         ("</think>\n\nHello", "Hello"),
         (">" * 40 + " deep", "> " + ">" * 23 + " deep"),
     ],
