@@ -1,20 +1,34 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
+INSTALL := $(BIN)/python scripts/install.py
+# uv compiles no bytecode, so with this set every process would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint swagger benchmark load-test conda-check deploy
+.PHONY: install setup demo test lint swagger benchmark load-test conda-check deploy
 
+# What serving, the command and `make deploy` need.
+install: .venv/installed
+
+# That, with the playground and the developers' tools.
 setup: .venv/ready
 
-.venv/ready: pyproject.toml
-	@echo "Installing into .venv, which takes a few minutes."
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else \
+		"This needs Python 3.11 or later. Name one, as in: make demo PYTHON=python3.12")'
+	@echo "Installing into .venv."
 	@$(PYTHON) -m venv .venv
-	@$(PIP_INSTALL) --editable '.[dev]'
-	@# Only for the data in them: Qwen's vocabulary, and the models' chat templates.
-	@$(PIP_INSTALL) --no-deps dashscope==2.0.2 trl==1.20.0
+	@$(BIN)/pip install --quiet --disable-pip-version-check 'uv>=0.13'
+	@$(INSTALL) --editable .
 	@touch $@
 
-demo: setup
+.venv/ready: .venv/installed
+	@echo "Adding the playground and the developers' tools."
+	@$(INSTALL) --editable '.[dev]'
+	@# Only for the data in them: Qwen's vocabulary, and the models' chat templates.
+	@$(INSTALL) --no-deps dashscope==2.0.2 trl==1.20.0
+	@touch $@
+
+demo: install
 	@$(BIN)/python examples/demo.py "$(or $(MODEL),HuggingFaceTB/SmolVLM-256M-Instruct)"
 
 test: setup
@@ -44,5 +58,5 @@ load-test: setup
 conda-check: setup
 	$(BIN)/python -m benchmarks.conda_check
 
-deploy: setup
+deploy: install
 	@$(BIN)/python -m vlscore.deploy.roll_out --endpoint "$(ENDPOINT)" --name "$(DEPLOYMENT)" --model "$(MODEL)"

@@ -86,7 +86,7 @@ def test_make_deploy_creates_and_a_second_run_updates(tiny):
     command = [
         "make",
         "-o",
-        "setup",
+        "install",
         "deploy",
         "ENDPOINT=my-own",
         f"BIN={Path(sys.executable).parent}",
