@@ -17,15 +17,13 @@ _DATA_URI = re.compile(r"data:([^,]{0,256}),", re.IGNORECASE)
 _ARMOUR = re.compile(rb"-----[A-Z ]+-----")  # from Windows' certutil -encode
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# What Windows saves text in. With rarer encodings in the list, short Western files are misread.
-_ENCODINGS = (
-    *(*UNICODE, "cp1252", "cp1250", "cp1251"),
-    *("cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949"),
-)
 
 
-def decode_text(data: bytes, encodings: Collection[str] = _ENCODINGS) -> str:
-    """Text in the likeliest of `encodings`, with no BOM. Raises UnicodeError if none fits."""
+def decode_text(data: bytes, encodings: Collection[str] = UNICODE) -> str:
+    """Text in the likeliest of `encodings`, with no BOM. Raises UnicodeError if none fits.
+
+    Add at most one code page to Unicode: a few accented letters cannot tell two apart.
+    """
     found = chardet.detect(
         data, include_encodings=encodings, no_match_encoding="utf-8", max_bytes=len(data) + 1
     )

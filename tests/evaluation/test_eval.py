@@ -1,6 +1,7 @@
 """`vlscore eval` on results files. tests/command/test_command.py has it run a folder."""
 
 import json
+import random
 import subprocess
 import sys
 from datetime import datetime
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 
 from processing.errors import StartupError
 from vlscore.command.main import app
+from vlscore.evaluation.truth import Fact, read_truth
 
 TRUTH = """file,vendor,date,total
 a.pdf,Café Müller,2024-04-03,1234.50
@@ -92,24 +94,50 @@ def test_text_as_spreadsheets_save_it(run, encoding):
     assert ["'Checked by'" in figures["notes"][0], "'Summe'" in figures["notes"][1]] == [True] * 2
 
 
+def vendor_table(vendor, encoding):
+    return f"file;vendor;total\r\na.pdf;{vendor};12,50\r\n".encode(encoding)
+
+
+def test_any_few_letters_of_windows_1252_are_read_right(tmp_path):
+    draw, letters = random.Random(0), bytes(range(0xC0, 0x100)).decode("cp1252") + "€£½œŠ\u2019"
+    drawn = [f"Ca{draw.choice(letters)}e {draw.choice(letters)}" for _ in range(60)]
+    for vendor in "Caffè Nero", "Città di Forlì", "Håkon", "L'Oréal", *drawn:
+        (tmp_path / "truth").write_bytes(vendor_table(vendor, "cp1252"))
+        assert read_truth(tmp_path / "truth")["a.pdf"][0].text == vendor
+
+
 @pytest.mark.parametrize(
-    ("encoding", "vendors"),
+    ("encoding", "locale", "vendor"),
     [
-        ("cp1252", ["Café Müller"]),
-        ("cp1252", ["Société Générale", "Hôtel de la Forêt"]),
-        ("cp1252", ["Peña & Muñoz", "São João Lda", "Acme Ltd"]),
-        ("cp1252", ["Søren Ærø ApS", "O\u2019Brien Ltd"]),
-        ("cp1250", ["Łódź Spółka z o.o.", "Księgarnia Świat"]),
-        ("cp1250", ["Dvořák a syn", "Plzeňský Prazdroj"]),
-        ("cp1251", ["Магазин Пятёрочка"]),
-        ("cp1251", ["Київстар", "Acme Ltd"]),
+        ("cp1250", "cs", "Plzeňský Prazdroj"),
+        ("cp1250", "sr-Latn-RS", "Čačak"),
+        ("cp1251", "sr", "Чачак"),
+        ("cp1251", "ru-RU", "Магазин Пятёрочка"),
+        ("cp1253", "el", "Καφενείο"),
+        ("cp1254", "tr-TR", "Doğuş Holding"),
+        ("cp1255", "he", "שופרסל"),
+        ("cp1256", "ar-EG", "مكتبة جرير"),
+        ("cp1257", "lt", "Žalgirio arėna"),
+        ("cp874", "th", "ร้านกาแฟ"),
+        ("cp932", "ja", "株式会社山田"),
+        ("gb18030", "zh-CN", "华为"),
+        ("cp950", "zh-TW", "中華電信"),
+        ("cp949", "ko", "삼성전자"),
     ],
 )
-def test_a_small_file_in_a_windows_code_page(run, encoding, vendors):
-    lines = [f"{n}.pdf;{vendor};12,50\r\n" for n, vendor in enumerate(vendors)]
-    rows = [{"file": f"{n}.pdf", "data": {"vendor": vendor}} for n, vendor in enumerate(vendors)]
-    figures = run("".join(["file;vendor;total\r\n", *lines]).encode(encoding), rows)
-    assert rights(figures) == {"vendor": (len(vendors), len(vendors))}
+def test_another_code_page_is_read_by_its_locale_or_named_as_the_cause(
+    run, tmp_path, encoding, locale, vendor
+):
+    rows = [{"file": "a.pdf", "data": {"vendor": vendor, "total": 12.5}}]
+    try:
+        [message] = run(vendor_table(vendor, encoding), rows)["notes"]
+    except StartupError as refusal:  # it has a byte that Windows-1252 lacks
+        message = str(refusal)
+    assert "cp1252" in message
+    assert "give the --locale" in message
+    assert read_truth(tmp_path / "truth", locale)["a.pdf"][0].text == vendor
+    (tmp_path / "truth").write_bytes(vendor_table(vendor, "utf-8"))
+    assert read_truth(tmp_path / "truth", locale)["a.pdf"][0] == Fact("vendor", vendor)
 
 
 def test_a_workbook(run, tmp_path):

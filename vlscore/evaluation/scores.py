@@ -25,6 +25,7 @@ from .columns import columns_of, conventions_by_column
 from .compare import Verdict, compare, reads_two_ways
 from .figures import Evaluation, Judged
 from .file_names import match_files
+from .spreadsheet import ENCODING_ADVICE
 from .truth import Fact, Truth, name_key
 
 _ANSWER_COLUMNS = ("label", "labels", "class", "category", "result", "answer")
@@ -134,7 +135,7 @@ def evaluate(runs: Mapping[str, list[Row]], truth: Truth, locale: str | None) ->
     for run, its_verdicts in zip(results, verdicts, strict=True):
         judged = [_judged(*each) for each in its_verdicts if each[0].fact not in unclear]
         judged.sort(key=lambda each: order[each.field])
-        evaluations.append(run.evaluation(judged, notes + reasons))
+        evaluations.append(run.evaluation(judged, notes + reasons + _garbled(its_verdicts)))
     return evaluations
 
 
@@ -213,6 +214,18 @@ def _unclear(
             "Format their column as text, and type them again."
         )
     return set(rounded).union(*two_ways.values()), notes
+
+
+def _garbled(verdicts: list[tuple[_Pair, Verdict]]) -> list[str]:
+    """A note if some mistakes may only be cells that were read in the wrong code page."""
+    facts = [pair.fact for pair, verdict in verdicts if verdict != "right" and pair.fact.code_page]
+    if not facts:
+        return []
+    cells = _some((fact.text for fact in facts), 2)
+    return [
+        f"The truth is not in Unicode, so it was read as {facts[0].code_page}, which may have "
+        f"garbled {cells}. {ENCODING_ADVICE}"
+    ]
 
 
 def _judged(pair: _Pair, verdict: Verdict) -> Judged:

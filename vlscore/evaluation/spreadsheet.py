@@ -8,13 +8,14 @@ from zipfile import BadZipFile, ZipFile
 import openpyxl
 from python_calamine import CalamineError, CalamineWorkbook
 
-from processing.encoding import decode_text
+from processing.encoding import UNICODE, decode_text
 
 from .cells import cell_text
 
 Grid = list[list[str]]
 _Formats = dict[tuple[str, int, int], str]  # by a cell's sheet, row and column
 
+ENCODING_ADVICE = 'Save it as "CSV UTF-8" or as XLSX, or give the --locale that it was saved in.'
 _ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _MOST_TYPED_DECIMALS = 3
 
@@ -23,13 +24,17 @@ def is_workbook(data: bytes) -> bool:
     return data.startswith((_ZIP, _XLS))
 
 
-def csv_grids(data: bytes) -> list[Grid]:
-    """The text as a grid, once for each separator that spreadsheets use."""
+def csv_text(data: bytes, code_page: str) -> str:
     try:
-        lines = io.StringIO(decode_text(data), newline="").readlines()
+        return decode_text(data, (*UNICODE, code_page))
     except UnicodeError:
-        raise ValueError('Its encoding is unknown. Save it as "CSV UTF-8" or as XLSX.') from None
-    csv.field_size_limit(max(len(data), csv.field_size_limit()))  # a cell may hold a long list
+        raise ValueError(f"It is in neither Unicode nor {code_page}. {ENCODING_ADVICE}") from None
+
+
+def csv_grids(text: str) -> list[Grid]:
+    """The text as a grid, once for each separator that spreadsheets use."""
+    lines = io.StringIO(text, newline="").readlines()
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))  # a cell may hold a long list
     readers = (csv.reader(lines, delimiter=mark, skipinitialspace=True) for mark in ",;\t|")
     return [[[cell.strip() for cell in row] for row in reader] for reader in readers]
 

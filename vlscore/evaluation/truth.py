@@ -12,7 +12,8 @@ import regex
 from processing.errors import StartupError, quoted
 
 from .cells import Stored
-from .spreadsheet import Grid, csv_grids, is_workbook, workbook_grids
+from .code_pages import code_page_of
+from .spreadsheet import Grid, csv_grids, csv_text, is_workbook, workbook_grids
 
 
 class Fact(NamedTuple):
@@ -23,6 +24,7 @@ class Fact(NamedTuple):
     page: int | None = None  # what the row has under `page`
     item: tuple[int, ...] = ()  # its place in a list, from 0, if it is from a list's sheet
     is_exported: bool = False  # `vlscore export` wrote the table, where a list's cell is its count
+    code_page: str | None = None  # that its letters depend on, if the table is not in Unicode
 
 
 Truth = dict[str, list[Fact]]  # by file
@@ -43,11 +45,14 @@ def name_key(name: str) -> str:
     return str(regex.sub(r"[\s_-]", "", folded))
 
 
-def read_truth(path: Path) -> Truth:
-    """Each file's known values. A blank cell is a value that nobody knows."""
+def read_truth(path: Path, locale: str | None = None) -> Truth:
+    """Each file's known values. A blank cell is a value that nobody knows.
+
+    A CSV file that is not in Unicode is read in the code page of `locale`.
+    """
     data = path.read_bytes()
     try:
-        return _gathered(_workbook_facts(data) if is_workbook(data) else _csv_facts(data))
+        return _gathered(_workbook_facts(data) if is_workbook(data) else _csv_facts(data, locale))
     except (ValueError, csv.Error) as error:
         raise StartupError(f"The truth in {path} cannot be used. {error}") from None
 
@@ -73,15 +78,21 @@ class _Found(NamedTuple):
     fact: Fact
 
 
-def _csv_facts(data: bytes) -> Iterator[_Found]:
-    by_commas, *by_other_marks = csv_grids(data)
+def _csv_facts(data: bytes, locale: str | None) -> Iterator[_Found]:
+    code_page = code_page_of(locale)
+    text = csv_text(data, code_page)
+    by_commas, *by_other_marks = csv_grids(text)
     table = _widest(_tables([by_commas, *by_other_marks]))
     if table.is_exported and table.grid is by_commas:  # `export` never marks thousands
         for row in table.grid:
             row[:] = [
                 Stored(cell, float(cell)) if _DECIMAL.fullmatch(cell) else cell for cell in row
             ]
-    return _facts(table, table.is_exported)
+    is_in_code_page = not text.isascii() and len(text.encode(code_page, "replace")) == len(data)
+    for found in _facts(table, table.is_exported):
+        if is_in_code_page and not found.fact.text.isascii():
+            found = found._replace(fact=found.fact._replace(code_page=code_page))
+        yield found
 
 
 def _workbook_facts(data: bytes) -> Iterator[_Found]:
