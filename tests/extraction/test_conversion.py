@@ -89,3 +89,19 @@ def test_a_second_answer_is_evidence_for_the_other_fields():
     fields.consider(due_date, [Logprob(b"04/18/2024", math.log(0.9))])
     assert outcome(fields, "/due_date") == ("2024-04-18",)
     assert outcome(fields, "/date") == ("2024-03-04",)
+
+
+@pytest.mark.parametrize(
+    ("written", "page", "is_in_doubt"),
+    [
+        ("16/07/2016", "", True),
+        ("2016-07-16", "", True),
+        ("2016-07-16", "Date 16/07/2016", True),
+        ("2016-07-16", "Date 2016-07-16", True),
+        ("2024-03-25", "Date 16/07/2016", False),  # the model converted it, and rightly
+        ("2016-07-16", "Date 16 July 2016", False),
+    ],
+)
+def test_a_date_that_may_be_ethiopian_gets_a_warning(written, page, is_in_doubt):
+    fields = invoice(date=written, currency="ETB", page=page)
+    assert ("ambiguous_date" in outcome(fields, "/date")) == is_in_doubt

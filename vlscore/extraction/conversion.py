@@ -51,6 +51,8 @@ class Converter:
         self.conventions = conventions_of([*self._pages, *texts], locale, self._currency)
 
     def dates(self, text: str) -> list[str]:
+        if iso_date(text) and (not any(self._pages) or text in self._page_dates):
+            text = text.replace("-", "/")  # the figures may be copied from an Ethiopian date
         return [day.isoformat() for day in read_date(text, self.conventions)]
 
     def amounts(self, path: Path, text: str) -> list[Decimal]:

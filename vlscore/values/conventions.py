@@ -14,6 +14,7 @@ class Conventions(NamedTuple):
     date_order: str | None = None  # "dmy" or "mdy"
     currencies: frozenset[str] = frozenset()  # the ISO 4217 codes that its currency may have
     years: frozenset[int] = frozenset()  # of the dates that read only one way
+    has_ethiopic: bool = False  # letters of that script, whose dates may be in its own calendar
 
 
 UNKNOWN = Conventions()

@@ -16,17 +16,20 @@ from .calendars import ERAS, days_meant, valid_day
 from .cldr import month_names, name_key, names
 from .conventions import UNKNOWN, Conventions, known_locale
 from .currencies import home_locale
+from .ethiopian import ETHIOPIAN_MONTHS, Calendar, calendar_of, ethiopian_day
 from .text import LONGEST_VALUE, fold
 
 PRINTED_DATE = r"^[^\x00-\x1f]{1,60}$"  # what a grammar lets a model copy
 
+# Of the languages whose countries have calendars of their own.
+_TERRITORY_OF_LANGUAGE = {"ja": "JP", "th": "TH", "fa": "IR", "ne": "NP", "am": "ET", "om": "ET"}
 _KANJI = "〇一二三四五六七八九"
 _COUNT = rf"\d{{1,4}}|[{_KANJI}零十元]{{1,4}}"
 _ASIDE = r"(?:\(.{2,8}\) ?)?"  # the year again, in the other calendar
 _DAY = r"(?<day>\d{1,2})(?:st|nd|rd|th|er|o|:?[ae](?= ))?"
 _MONTH = (
     r"(?<name>\p{L}[\p{L}\p{M}']{2,14}|\p{Devanagari}{2}|\p{Thai}{1,3}\. ?\p{Thai}"
-    r"|\p{Arabic}{2,9}(?: \p{Arabic}{2,9})?)"
+    r"|\p{Ethiopic}{2}|\p{Arabic}{2,9}(?: \p{Arabic}{2,9})?)"
 )
 _ROMAN = "i ii iii iv v vi vii viii ix x xi xii".split()
 _YEAR = r"(?:[พค]\. ?ศ\. ?)?(?<year>\d{4}|\d\d(?![:.,]\d| ?, ?(?:19|20)\d\d\b))"
@@ -45,7 +48,7 @@ _DATE = regex.compile(
     r"|(?<day>\d{1,2})[ ./-]{1,2}(?<roman>\L<roman>)[ ./-]{1,2}(?<year>\d{4})"
     r"|(?<day>\d{1,2})/(?<month>\d{1,2})[- ](?<year>(?:19|20)\d\d)"
     rf"|{_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}"
-    rf"|(?<![\p{{L}}\p{{M}}]){_MONTH}{_GAP}{_DAY}[ .,/'-]{{1,3}}{_YEAR}"
+    rf"|(?<![\p{{L}}\p{{M}}]){_MONTH}{_GAP}{_DAY}[ .,/'-]{{1,3}}(?:ቀን,? )?{_YEAR}"
     rf"|(?<year>\d{{4}}){_GAP}{_MONTH}{_GAP}{_DAY}"
     r")(?!\d)",
     eras=list(ERAS),
@@ -62,7 +65,9 @@ def read_date(text: str, conventions: Conventions = UNKNOWN) -> list[date]:
         return []
     if parts := _WITHOUT_MARKS.fullmatch(fold(text)):
         a, b, c = filter(None, parts.groups())
-        return [day for day in _in_figures(a, b, c, "", conventions) if 1900 <= day.year < 2100]
+        calendar = calendar_of("", 0, _is_from_ethiopia(conventions))
+        days = _in_figures(a, b, c, "", conventions, calendar)
+        return [day for day in days if 1900 <= day.year < 2100]
     found, _ = split_dates(text, conventions)
     return found[0] if found and all(other == found[0] for other in found) else []
 
@@ -106,20 +111,18 @@ def iso_date(value: object) -> date | None:
 
 def _readings(match: regex.Match, conventions: Conventions) -> list[date]:
     if match["a"]:
-        return _in_figures(match["a"], match["b"], match["c"], match["mark"], conventions)
+        a, b, c, mark = match.group("a", "b", "c", "mark")
+        # The ISO form is how a person writes a Gregorian date so that it reads one way.
+        is_in_doubt = _is_from_ethiopia(conventions) and not iso_date(match[0])
+        calendar = calendar_of(match.string, match.end(), is_in_doubt)
+        return _in_figures(a, b, c, mark, conventions, calendar)
     year, day, territory = (
         _digits(match["year"]),
         int(_digits(match["day"])),
         _territory(conventions),
     )
     if name := match["name"]:
-        territory = "TH" if regex.match(r"\p{Thai}", name) else territory
-        months = _months_named(name, conventions.locale)
-        if (
-            len(year) == 4 and int(year) < 1900
-        ):  # the month is Gregorian, so the year is no Hijri one
-            return [each for month in months for each in valid_day(int(year), month, day)]
-        return [each for month in months for each in days_meant(year, month, day, territory)]
+        return _with_month_name(year, name, day, conventions)
     month = _ROMAN.index(match["roman"]) + 1 if match["roman"] else int(_digits(match["month"]))
     if not (era := match["era"]):
         return days_meant(year, month, day, territory or ("JP" if len(year) == 1 else None))
@@ -132,6 +135,20 @@ def _readings(match: regex.Match, conventions: Conventions) -> list[date]:
     return days
 
 
+def _with_month_name(year: str, name: str, day: int, conventions: Conventions) -> list[date]:
+    months = _months_named(name, conventions.locale)
+    if len(year) == 4 and int(year) < 1900:  # the month is Gregorian, so this is no Hijri year
+        return [each for month in months for each in valid_day(int(year), month, day)]
+    territory = "TH" if regex.match(r"\p{Thai}", name) else _territory(conventions)
+    days = [each for month in months for each in days_meant(year, month, day, territory)]
+    if name in ETHIOPIAN_MONTHS and (len(year) == 4 or not name.isascii()):
+        ethiopian = ethiopian_day(year, ETHIOPIAN_MONTHS[name], day)
+        # Tigrinya gives some of these names to the Gregorian months.
+        is_own_name = conventions.locale and name_key(name) in _own_months(conventions.locale)
+        return ethiopian + days if is_own_name or not ethiopian else ethiopian
+    return days
+
+
 def _digits(count: str) -> str:
     """A number in kanji, such as 二十五 or 二〇二四, in digits. An era's first year is 元."""
     digits = count.translate(str.maketrans(_KANJI + "零元", "012345678901"))
@@ -139,17 +156,29 @@ def _digits(count: str) -> str:
     return f"{tens or 1}{ones.replace('十', '') or 0}" if ten else digits
 
 
-def _in_figures(a: str, b: str, c: str, mark: str, conventions: Conventions) -> list[date]:
+def _in_figures(
+    a: str,
+    b: str,
+    c: str,
+    mark: str,
+    conventions: Conventions,
+    calendar: Calendar = Calendar.NOT_ETHIOPIAN,
+) -> list[date]:
     territory = _territory(conventions)
-    year_first = days_meant(a, int(b), int(c), territory) if len(c) <= 2 else []
+
+    def meant(year: str, month: str, day: str) -> list[date]:
+        usual = days_meant(year, int(month), int(day), territory)
+        if calendar is Calendar.NOT_ETHIOPIAN:
+            return usual
+        ethiopian = ethiopian_day(year, int(month), int(day))
+        return (ethiopian or usual) if calendar is Calendar.ETHIOPIAN else ethiopian + usual
+
+    year_first = meant(a, b, c) if len(c) <= 2 else []
     if len(a) > 2:
         return year_first
     if len(c) == 1:
         return year_first if len(a) == 2 or territory == "JP" else []
-    orders = {
-        "dmy": days_meant(c, int(b), int(a), territory),
-        "mdy": days_meant(c, int(a), int(b), territory),
-    }
+    orders = {"dmy": meant(c, b, a), "mdy": meant(c, a, b)}
     year_last = _day_or_month_first(orders, mark, conventions)
     if not (year_first and year_last):
         return year_last or year_first
@@ -210,7 +239,13 @@ def _home(conventions: Conventions) -> Locale | None:
 def _territory(conventions: Conventions) -> str | None:
     if not (home := _home(conventions)):
         return None
-    return home.territory or {"ja": "JP", "th": "TH", "fa": "IR", "ne": "NP"}.get(home.language)
+    return home.territory or _TERRITORY_OF_LANGUAGE.get(home.language)
+
+
+def _is_from_ethiopia(conventions: Conventions) -> bool:
+    """Any sign will do, since the caller's locale may be that of the buyer."""
+    is_in_birr = "ETB" in conventions.currencies
+    return conventions.has_ethiopic or is_in_birr or _territory(conventions) == "ET"
 
 
 def _order(locale: Locale, length: str = "short") -> str:

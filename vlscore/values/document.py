@@ -24,6 +24,7 @@ _NUMBER = regex.compile(r"\d(?:[\d.,' ]*\d)?")
 # In running text a word such as "all" or "real" is no currency: only a sign or a code is.
 _SIGN_OR_CODE = r"(?<![\p{Latin}\p{Sc}])(?<name>[A-Z]{0,3}\p{Sc}|[A-Z]{2,3}(?!\p{L})|円|원)"
 _BESIDE_A_NUMBER = regex.compile(rf"{_SIGN_OR_CODE} ?-?\d+[.,]\d|\d[.,]\d{{2,3}} ?{_SIGN_OR_CODE}")
+_ETHIOPIC = regex.compile(r"\p{Ethiopic}{2}")
 _IN_FIGURES = regex.compile(r"(\d\d?) ?[./-] ?(\d\d?) ?[./-] ?(\d{4}|\d\d)")
 
 
@@ -35,7 +36,7 @@ def conventions_of(
     A text is one value or a whole page. `currency` is the one that the document is said to be in.
     """
     texts = list(texts)
-    known = Conventions(locale)
+    known = Conventions(locale, has_ethiopic=any(map(_ETHIOPIC.search, texts)))
     known = known._replace(currencies=_currencies(texts, currency, known))
     folded = list(folded_cells(texts))
     order, years = _date_habits(folded, known)
