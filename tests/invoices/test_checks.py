@@ -20,11 +20,17 @@ def failed(data):
     return [check.name for check in run_checks(data) if not check.passed]
 
 
+CREDIT = {"document_type": "credit_note"}
 RIGHT = {
     "credit note, discount": invoice([(-5, 4, -20)], -20, -3.61, -22.61, discount=1),
     "credit note, negative discount": invoice([(-5, 4, -20)], -20, -3.61, -22.61, discount=-1),
     "credit note, unsigned tax": invoice([(5, 4, -20)], -20, 3.8, -23.8),
-    "refund, minus on the total": invoice([(5, 4, 20)], 20, 3.8, -23.8),
+    "credit note, minus on the total": invoice([(5, 4, 20)], 20, 3.8, -23.8, **CREDIT),
+    "credit note, no minus": invoice([(5, 4, 20)], 20, 3.8, 23.8, amount_due=-23.8, **CREDIT),
+    "credit note, minus on the lines": invoice([(5, 4, -20)], 20, 3.8, 23.8, **CREDIT),
+    "refund, minus below the lines": invoice([(5, 4, 20)], -20, -3.8, -23.8),
+    "a discount above the subtotal": invoice([(5, 4, 20)], 20, None, -10, discount=30),
+    "a large discount in the lines": invoice([(1, 50, 10)], 10, None, 10, discount=40),
     "a returned article": invoice([(2, 30, 60), (-1, 10, -10)], 50, 9.5, 59.5),
     "15% off a line": invoice([(10, 100, 850)], 850, 161.5, 1011.5),
     "12.5% off a line": invoice([(3, 19.99, 52.47)], 52.47, 9.97, 62.44),
@@ -46,6 +52,8 @@ WRONG = {
     "a quantity that looks like 20% off": invoice([(5, 20, 80)], 80, 15.2, 95.2),
     "a price that looks like 10% off": invoice([(2, 50, 80)], 80, 15.2, 95.2),
     "a discount that no sum bears out": invoice([(10, 100, 850)], None, None, None),
+    "a minus on a lone total": invoice([], None, None, -23.8, document_type="invoice"),
+    "a minus like a discount's": invoice([(1, 50, 10)], 10, None, -10, discount=40),
     "a lost decimal mark": invoice([(2, 1250, 25)], 25, 4.75, 29.75),
     "a small price": invoice([(10000, 0.053, 520)], 520, 98.8, 618.8),
     "euros are not rounded": invoice([(3, 411, 1233)], 1233, 221.94, 1455, currency="EUR"),
@@ -89,6 +97,27 @@ def test_any_one_misread_digit_above_the_cents_fails_a_check():
         other = draw.choice([digit for digit in "123456789" if digit != text[place]])
         holder[key] = Decimal(text[:place] + other + text[place + 1 :])
         assert failed(data), (key, text, data)
+
+
+@pytest.mark.parametrize(("sign", "kind"), [(1, "invoice"), (-1, "credit_note"), (-1, None)])
+@pytest.mark.parametrize("key", ["total", "subtotal", "amount_due"])
+@pytest.mark.parametrize("has_lines", [True, False])
+def test_one_wrong_sign_fails_a_check_that_points_at_it(sign, kind, key, has_lines):
+    rows, total = [(5, 4, sign * 20)] * has_lines, sign * 23.8
+    data = invoice(rows, sign * 20, sign * 3.8, total, amount_due=total, document_type=kind)
+    assert failed(data) == []
+    data[key] = -data[key]
+    pointers = {at for check in run_checks(data) if not check.passed for at in check.pointers}
+    assert f"/{key}" in pointers
+
+
+@pytest.mark.parametrize(
+    ("currency", "total", "shown"),
+    [("KWD", 12.5, "12.500"), (None, 12.345, "12.345"), ("JPY", 550, "550"), ("$", 5, "5.00")],
+)
+def test_a_message_shows_every_decimal_of_an_amount(currency, total, shown):
+    [check] = run_checks({"total": total, "currency": currency})
+    assert check.message == f"The total is {shown}."
 
 
 def with_line(quantity, price, amount, **terms):

@@ -63,6 +63,12 @@ def test_the_page_must_print_what_gets_paid(score, printed, type_code, failed):
     assert [check["name"] for check in reply["checks"] if not check["passed"]] == failed
 
 
+def test_a_total_in_dinars_is_shown_with_three_decimals(score):
+    reply = ask(score, attached(page(), x=cii().replace("EUR", "KWD")))
+    [message] = [check["message"] for check in reply["checks"] if check["name"] == "total_printed"]
+    assert message.endswith("total, 1142.400.")
+
+
 def test_the_model_reads_only_what_the_profile_leaves_out(score):
     file, fields = attached(page(), x=NO_LINES), ["total", "line_items.amount"]
     lines = {"line_items": [{"amount": 963}, {"amount": 37}]}

@@ -10,6 +10,7 @@ from vlscore.contract.request import Logprob
 from vlscore.contract.review import doubts
 from vlscore.invoices.checks import run_checks
 from vlscore.invoices.line_items import LineItems
+from vlscore.invoices.presets import preset_schema
 
 from ..support.e_invoices import DATA, page
 from ..support.pdfs import bill
@@ -125,6 +126,20 @@ def test_an_invoice_comes_converted_checked_and_found(score):
         "message": "The sum (subtotal, tax) is 1190.00, and the total is 1190.00.",
         "pointers": ["/total", "/tax", "/subtotal"],
     }
+
+
+@pytest.mark.parametrize("fields", [FIRST_FIELDS, [*FIRST_FIELDS, "document_type"]])
+@pytest.mark.parametrize(
+    ("title", "total", "failed"),
+    [("Invoice", "5.00", ["total_sign"]), ("Credit note", "5.00", []), ("Acme", "-5.00", [])],
+)
+def test_only_the_page_excuses_a_minus_on_the_total_alone(score, fields, title, total, failed):
+    file = bill(title, ("Pen", "1", "5.00", "5.00"), ("Total", "", "", total), ("Visa", "-5.00"))
+    answer = INVOICE | {"subtotal": 5, "tax": None, "total": -5, "line_items": []}
+    answer = {"document_type": "invoice"} | answer if "document_type" in fields else answer
+    order = preset_schema("invoice", fields)["properties"]
+    reply = asked(score, {key: answer[key] for key in order}, file, preset="invoice", fields=fields)
+    assert [check["name"] for check in reply["checks"] if not check["passed"]] == failed
 
 
 def test_lines_that_loop_or_are_cut_short_leave_the_rest_of_the_answer(score):

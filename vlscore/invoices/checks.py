@@ -18,21 +18,26 @@ _LONGEST_TERM = timedelta(366)
 
 
 def run_checks(
-    data: Data, paid: float | None = None, asked: Collection[str] | None = None
+    data: Data,
+    paid: float | None = None,
+    asked: Collection[str] | None = None,
+    is_credit: bool = False,
 ) -> list[Check]:
     """Each check of a preset's `data`, but for those whose fields are null or were not asked for.
 
     `paid` is what the document takes off the total for the amount due, if that is known. `asked`
-    names the fields as `fields` does, and is by default all that `data` has.
+    names the fields as `fields` does, and is by default all that `data` has. `is_credit` stands
+    in for a `document_type` that was not asked for.
     """
     if asked is None:
         asked = {".".join(s for s in path if isinstance(s, str)) for path, _ in leaves(data)}
     given = {"shipping" if name == "tip" else name for name in asked}  # each preset has one
+    known = {"document_type": "credit_note" if is_credit else None, **data, "paid": paid}
     return [
         Check(name=name, **verdict._asdict())
         for name, (rule, needed) in _RULES.items()
         if given.issuperset(needed.split())
-        for verdict in rule({**data, "paid": paid})
+        for verdict in rule(known)
     ]
 
 
@@ -93,6 +98,7 @@ _RULES: dict[str, tuple[Callable[[Data], Iterator[Verdict]], str]] = {
     ),
     "lines_add_up": (sums.lines_add_up, f"{_TERMS} line_items.amount"),
     "total_adds_up": (sums.total_adds_up, f"{_TERMS} total"),
+    "total_sign": (sums.total_sign, "total"),
     "tax": (sums.tax_share, "tax total"),
     "tax_by_rate": (sums.tax_by_rate, "taxes.rate taxes.base taxes.amount"),
     "amount_due": (sums.amount_due, "amount_due total"),

@@ -38,7 +38,7 @@ def findings(
     if "iban" in data:
         found.append(_iban(data["iban"], confidence["/iban"], text))
     guess = data.get("document_type")
-    if guess and (kind := document_type(pages, data.get("total"), guess)):
+    if guess and (kind := document_type(pages, data)):
         # A till's receipt is often headed "tax invoice", and a receipt is booked as an invoice.
         is_either = kind in ("invoice", "receipt") and kind != guess
         found.append(Finding("document_type", fields.preset if is_either else kind))

@@ -11,7 +11,9 @@ import regex
 
 from processing.page import Line, Page
 
+from ..values.amounts import as_decimal, find_amounts
 from ..values.text import fold
+from .sums import Data, has_negative_parts
 
 # In lower case and with no accents, as `fold` leaves them.
 TITLES = {
@@ -46,13 +48,15 @@ _MONEY = regex.compile(
     r"|\b(?:eur|usd|gbp|chf|inr|rs|rm|rp|kr)\.? ?\d"
 )
 _WITH_CENTS = regex.compile(r"\d[.,]\d\d\b")
+_DASH = regex.compile(r"\p{Pd} \D{0,4}$")  # as in "Total - 23.80", where it only ends the label
 _FEWEST_WORDS = 20  # to show by their lack of money that a document is no invoice
 _LONGEST_TITLE = 80  # characters, with its number and date
 _LARGER = 1.15  # than another title, to outrank it
 
 
-def document_type(pages: Sequence[Page], total: float | None, guess: str | None) -> str | None:
-    """The type that the words show, or None where the model's `guess` must stand."""
+def document_type(pages: Sequence[Page], data: Data) -> str | None:
+    """The type that the words show, or None where the model's guess in `data` must stand."""
+    total, guess = data.get("total"), data.get("document_type")
     rows = [fold(" ".join(line.text for line in row)) for page in pages for row in page.rows]
     has_sums = any(_TOTAL.search(row) and _is_priced(row) for row in rows)
     has_money = has_sums or any(map(_MONEY.search, rows))
@@ -65,11 +69,24 @@ def document_type(pages: Sequence[Page], total: float | None, guess: str | None)
         has_words = sum(len(page.words) for page in pages) >= _FEWEST_WORDS
         if has_words and not title and not _ends_a_row(total, rows):
             return "other"
-    elif (total or 0) < 0:
+    elif total and total < 0 and (has_negative_parts(data) or _prints_minus(total, rows)):
         return "credit_note"
     if title:
         return title
     return "invoice" if has_sums and guess in ("other", None) else None
+
+
+def _prints_minus(total: float, rows: list[str]) -> bool:
+    """Whether a negative total is printed as one. The row of a payment may have either sign."""
+    amount = as_decimal(total)
+    signs = [
+        (bool(_TOTAL.search(row)), amount in readings and not _DASH.search(row[: span.start]))
+        for row in rows
+        for span, readings in find_amounts(row)
+        if amount in readings or -amount in readings
+    ]
+    of_totals = [has_minus for is_total, has_minus in signs if is_total]
+    return bool(signs) and all(of_totals or [has_minus for _, has_minus in signs])
 
 
 def _is_priced(row: str) -> bool:

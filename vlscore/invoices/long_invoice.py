@@ -86,7 +86,9 @@ def with_lines(
     whole.result, whole.next_pages = json.dumps(whole.data, ensure_ascii=False), unread
     # The check of the amount due looked at the pages, and no line bears on it.
     own = {check.name: check for check in invoice.checks if check.name == "amount_due"}
-    whole.checks = [own.get(check.name, check) for check in run_checks(whole.data)]
+    is_credit = any(check.name == "total_sign" and check.passed for check in invoice.checks)
+    checks = run_checks(whole.data, is_credit=is_credit)
+    whole.checks = [own.get(check.name, check) for check in checks]
     return whole
 
 

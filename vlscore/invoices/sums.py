@@ -1,11 +1,12 @@
 """The arithmetic of an invoice or a receipt: the rules by which its amounts must add up."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..values.amounts import as_decimal
-from ..values.currencies import currencies_named, is_paid_in_whole_units
+from ..values.currencies import currencies_named, is_paid_in_whole_units, shown_amount
 from .line_amounts import CENT, HIGHEST_TAX_RATE, Line, is_round_rate, is_whole
 
 _HALF = Decimal("0.5")
@@ -33,19 +34,25 @@ def _amount(holder: Data, key: str) -> Decimal | None:
     return None if holder.get(key) is None else as_decimal(holder[key])
 
 
-def _shown(amount: Decimal) -> str:
-    return f"{amount:.2f}" if abs(amount) < 10**15 else f"{amount:.2e}"
+def _currency(data: Data) -> str:
+    return data.get("currency_code") or data.get("currency") or ""
+
+
+def _writer(data: Data) -> Callable[[Decimal], str]:
+    """Writes the document's amounts for a message."""
+    return partial(shown_amount, currency=_currency(data))
 
 
 def has_total(data: Data) -> Iterator[Verdict]:
     """Zeros add up, so no other check catches an answer that is full of them."""
+    shown = _writer(data)
     total = _amount(data, "total")
-    message = "There is no total." if total is None else f"The total is {_shown(total)}."
+    message = "There is no total." if total is None else f"The total is {shown(total)}."
     yield Verdict(bool(total), message, ["/total"])
 
 
 def _currencies(data: Data) -> frozenset[str]:
-    return currencies_named(data.get("currency_code") or data.get("currency") or "")
+    return currencies_named(_currency(data))
 
 
 def _has_no_cents(data: Data) -> bool:
@@ -116,7 +123,8 @@ def _terms(data: Data, base: Decimal) -> dict[str, Decimal]:
     terms = {key: amount for key in (*_CHANGES, "tax") if (amount := _amount(data, key))}
     if "discount" in terms:
         terms["discount"] = -terms["discount"].copy_sign(base)
-    if "tax" in terms and min(base, _amount(data, "total") or 0) < 0:
+    first_sum = _amount(data, "subtotal") or _amount(data, "total") or 0
+    if "tax" in terms and min(base, first_sum) < 0:
         terms["tax"] = terms["tax"].copy_sign(base)
     return terms
 
@@ -130,6 +138,7 @@ def _subsets(amounts: Iterable[Decimal]) -> set[Decimal]:
 
 
 def lines_add_up(data: Data) -> Iterator[Verdict]:
+    shown = _writer(data)
     lines, subtotal = _lines(data), _amount(data, "subtotal")
     if not lines or subtotal is None:
         return
@@ -142,8 +151,13 @@ def lines_add_up(data: Data) -> Iterator[Verdict]:
     gaps |= {gap + tax for gap in _subsets(terms.values()) if subtotal == _amount(data, "total")}
     if _is_discount_in_the_lines(data):
         gaps.add(-terms["discount"])
-    passed = any(abs(abs(added + gap) - abs(subtotal)) <= slack for gap in gaps)
-    message = f"The lines add up to {_shown(added)}, and the subtotal is {_shown(subtotal)}."
+    sums = {added + gap for gap in gaps}
+    # A credit note may sign its lines one way, and its subtotal and total the other.
+    total = _amount(data, "total") or subtotal
+    if total * subtotal > 0 and (total < 0 or _is_credit(data)):
+        sums |= {-each for each in sums}
+    passed = any(abs(each - subtotal) <= slack for each in sums)
+    message = f"The lines add up to {shown(added)}, and the subtotal is {shown(subtotal)}."
     yield Verdict(passed, message, ["/subtotal", *lines])
 
 
@@ -153,13 +167,22 @@ def _rounding(data: Data, total: Decimal, base: Decimal) -> Decimal:
         tax = _amount(data, "tax")
         if _has_no_cents(data) or (tax and is_round_rate(abs(tax), abs(base), CENT)):
             return _HALF
-    return _CASH_ROUNDING.get(_shown(total)[-1], CENT)
+    return _CASH_ROUNDING.get(f"{total:.2f}"[-1], CENT)
 
 
-def total_adds_up(data: Data) -> Iterator[Verdict]:
-    lines, subtotal, total = _lines(data), _amount(data, "subtotal"), _amount(data, "total")
-    if total is None or (subtotal is None and not lines):
-        return
+class _Sum(NamedTuple):
+    """What the total should be, by the amounts above it."""
+
+    base: Decimal  # the subtotal, or else the sum of the lines
+    terms: dict[str, Decimal]
+    full: Decimal
+    nearest: Decimal  # to the total in size, leaving out terms that the prices may include
+
+
+def _sum_of_parts(data: Data, total: Decimal) -> _Sum | None:
+    lines, subtotal = _lines(data), _amount(data, "subtotal")
+    if subtotal is None and not lines:
+        return None
     added = sum(lines.values(), Decimal())
     base = added if subtotal is None else subtotal
     terms = _terms(data, base)
@@ -171,27 +194,68 @@ def total_adds_up(data: Data) -> Iterator[Verdict]:
         or added + term == base
         or (key == "discount" and _is_discount_in_the_lines(data))
     ]
-    expected, slack = sum(terms.values(), base), _rounding(data, total, base)
-    # A credit note may have its minus on the total alone.
-    passed = any(abs(abs(expected - twice) - abs(total)) <= slack for twice in _subsets(included))
-    named = ", ".join(["lines" if subtotal is None else "subtotal", *terms])
-    message = f"The sum ({named}) is {_shown(expected)}, and the total is {_shown(total)}."
-    if passed and abs(abs(expected) - abs(total)) > slack:
+    full = sum(terms.values(), base)
+    sums = (full - twice for twice in _subsets(included))
+    nearest = min(sums, key=lambda each: (abs(abs(each) - abs(total)), abs(each - total)))
+    return _Sum(base, terms, full, nearest)
+
+
+def total_adds_up(data: Data) -> Iterator[Verdict]:
+    """Whether the total has the right size. `total_sign` judges its sign."""
+    shown = _writer(data)
+    total = _amount(data, "total")
+    if total is None or not (parts := _sum_of_parts(data, total)):
+        return
+    slack, has_subtotal = _rounding(data, total, parts.base), data.get("subtotal") is not None
+    passed = abs(abs(parts.nearest) - abs(total)) <= slack
+    named = ", ".join(["subtotal" if has_subtotal else "lines", *parts.terms])
+    message = f"The sum ({named}) is {shown(parts.full)}, and the total is {shown(total)}."
+    if passed and abs(abs(parts.full) - abs(total)) > slack:
         message += " The difference is an amount that the prices already include."
-    pointers = [f"/{key}" for key in ("total", *terms)]
-    pointers += list(lines) if subtotal is None else ["/subtotal"]
+    pointers = [f"/{key}" for key in ("total", *parts.terms)]
+    pointers += ["/subtotal"] if has_subtotal else list(_lines(data))
     yield Verdict(passed, message, pointers)
+
+
+def has_negative_parts(data: Data) -> bool:
+    """Whether the amounts above the total add up to less than nothing."""
+    parts = _sum_of_parts(data, _amount(data, "total") or Decimal())
+    return parts is not None and parts.nearest < 0
+
+
+def _is_credit(data: Data) -> bool:
+    return data.get("document_type") == "credit_note"
+
+
+def total_sign(data: Data) -> Iterator[Verdict]:
+    """A minus on the total needs a reason, and so does the lack of one below negative amounts."""
+    shown = _writer(data)
+    total, is_sum_negative = _amount(data, "total"), has_negative_parts(data)
+    if not total or (total > 0 and not is_sum_negative):
+        return
+    if is_sum_negative:
+        passed = total < 0
+        reason = f"{'and' if passed else 'but'} the amounts above it add up to less than zero"
+    else:
+        passed = _is_credit(data)
+        reason = (
+            "on a credit note" if passed else "but nothing else shows a credit note or a refund"
+        )
+    pointers = ["/total", "/subtotal"] if data.get("subtotal") else ["/total"]
+    yield Verdict(passed, f"The total is {shown(total)}, {reason}.", pointers)
 
 
 def tax_share(data: Data) -> Iterator[Verdict]:
     """A model that is lost repeats one amount in every field, and those can cancel out."""
+    shown = _writer(data)
     if (tax := _amount(data, "tax")) and (total := _amount(data, "total")):
-        message = f"The tax is {_shown(tax)}, of a total of {_shown(total)}."
+        message = f"The tax is {shown(tax)}, of a total of {shown(total)}."
         yield Verdict(abs(tax) < abs(total) * HIGHEST_TAX_RATE, message, ["/tax"])
 
 
 def tax_by_rate(data: Data) -> Iterator[Verdict]:
     """Each rate's tax is its share of the base, and together they are the tax."""
+    shown = _writer(data)
     rows = [{key: _amount(row, key) for key in _TAX_KEYS} for row in data.get("taxes") or ()]
     amounts = {f"/taxes/{n}/amount": row["amount"] for n, row in enumerate(rows) if row["amount"]}
     # The tax may have been rounded on each line.
@@ -202,12 +266,12 @@ def tax_by_rate(data: Data) -> Iterator[Verdict]:
             continue
         shares = [abs(base * rate) / whole for whole in (100, 100 + abs(rate))]  # net, or gross
         if all(abs(share - abs(amount)) > slack for share in shares):
-            message = f"{rate.normalize():f}% of {_shown(base)} is not {_shown(amount)}."
+            message = f"{rate.normalize():f}% of {shown(base)} is not {shown(amount)}."
             yield Verdict(False, message, [f"/taxes/{index}/{key}" for key in _TAX_KEYS])
             return
     added, tax = sum(filter(None, amounts.values()), Decimal()), _amount(data, "tax")
     if amounts and tax is not None:
-        message = f"The taxes by rate add up to {_shown(added)}, and the tax is {_shown(tax)}."
+        message = f"The taxes by rate add up to {shown(added)}, and the tax is {shown(tax)}."
         yield Verdict(abs(abs(added) - abs(tax)) <= slack, message, ["/tax", *amounts])
     elif amounts:
         yield Verdict(True, "Each rate's tax is its share of its base.", [])
@@ -215,14 +279,16 @@ def tax_by_rate(data: Data) -> Iterator[Verdict]:
 
 def amount_due(data: Data) -> Iterator[Verdict]:
     """With no word on what was paid, any part of the total may be still due."""
+    shown = _writer(data)
     due, total, paid = (_amount(data, key) for key in ("amount_due", "total", "paid"))
     if due is None or total is None:
         return
-    message = f"The amount due is {_shown(due)}, of a total of {_shown(total)}"
+    message = f"The amount due is {shown(due)}, of a total of {shown(total)}"
     if paid is None:
-        passed = abs(due) < abs(total) + 1  # it may be rounded
+        is_wrong_sign = bool(due) and due == -total and not (due < 0 and _is_credit(data))
+        passed = abs(due) < abs(total) + 1 and not is_wrong_sign  # it may be rounded
     else:
         passed = abs(total - paid - due) <= CENT
-        message += f", of which {_shown(paid)} is paid" if paid >= 0 else ""
-        message += f", with {_shown(-paid)} added" if paid < 0 else ""
+        message += f", of which {shown(paid)} is paid" if paid >= 0 else ""
+        message += f", with {shown(-paid)} added" if paid < 0 else ""
     yield Verdict(passed, f"{message}.", ["/amount_due", "/total"])

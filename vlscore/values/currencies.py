@@ -3,13 +3,14 @@
 # ruff: noqa: RUF001
 
 from contextlib import suppress
+from decimal import Decimal
 from functools import cache
 
 import regex
 from babel import Locale
 from babel.core import get_global
 from babel.languages import get_official_languages
-from babel.numbers import get_decimal_symbol, get_territory_currencies
+from babel.numbers import get_currency_precision, get_decimal_symbol, get_territory_currencies
 
 from .cldr import name_key, names
 from .conventions import Conventions, known_locale
@@ -56,6 +57,15 @@ def is_paid_in_whole_units(code: str) -> bool:
     """Whether totals in a currency are rounded to a unit, since it has no smaller coin in use."""
     _, _, cash_digits, cash_step = get_global("currency_fractions").get(code, (2, 0, 2, 0))
     return cash_digits == 0 or cash_step >= 50 or code in _ROUNDED_BY_CUSTOM
+
+
+def shown_amount(amount: Decimal, currency: str | None) -> str:
+    """An amount for a message, with its currency's decimals and any more that it has."""
+    if abs(amount) >= 10**15:
+        return f"{amount:.2e}"
+    usual = max(map(get_currency_precision, currencies_named(currency or "")), default=2)
+    own = len(f"{amount:.4f}".rstrip("0").partition(".")[2])
+    return f"{amount:.{max(usual, own)}f}"
 
 
 @cache
