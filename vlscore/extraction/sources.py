@@ -11,12 +11,10 @@ from typing import Any
 import regex
 from rapidfuzz import fuzz, process
 
-from processing.errors import Notice, RequestError
+from processing.errors import Notice
 from processing.page import Page
-from processing.pdf.page_reading import TOO_MANY_LETTERS
 
 from ..contract.pointers import Path, leaves, pointer
-from ..media.visuals import Fitted
 from ..values.conventions import UNKNOWN, Conventions
 from ..values.text import fold
 from .page_index import PageIndex
@@ -24,7 +22,6 @@ from .places import PageNumber, Place, Places, figures_of
 from .printed_line import Match, searchable
 
 _ITEM_LINES = 3  # how far from the rest of its item a count may stand
-_GRACE_SECONDS = 0.25  # so that an answer that ends at its deadline still has its sources
 _LEAST_LIKENESS = 60  # of 100, of the nearest value to one that is not printed
 # Documents print these with a minus and without, whichever sign the answer gives them.
 _DEDUCTION = regex.compile(r"discount|rebate|allowance|rabatt|skonto|remise|descuento|korting")
@@ -52,27 +49,6 @@ class SourceFinder:
         for number, page in pages.items():
             if not self._is_late():
                 self._pages[number] = PageIndex(page, conventions)
-
-    @classmethod
-    def of(
-        cls, media: Fitted, conventions: Conventions, either_sign: bool = False
-    ) -> "SourceFinder":
-        """For a request's pages, as far as the first that cannot be read."""
-        pages, faults = {}, []
-        for file, picture, _ in media.pictures():
-            try:
-                page = media.pages.page(file, picture)
-            except RequestError as error:
-                faults.append(f"`sources` stops before page {picture.page}. {error.message}")
-                break
-            if page and page.flaw == TOO_MANY_LETTERS:
-                faults.append(f"`sources` leaves out page {picture.page}, as {page.flaw}.")
-            elif page:
-                pages[PageNumber(file, picture.page)] = page
-        deadline = max(media.reader.deadline, time.monotonic() + _GRACE_SECONDS)
-        finder = cls(pages, conventions, deadline, either_sign)
-        finder.notices = [Notice("sources_incomplete", f) for f in faults[:1]] or finder.notices
-        return finder
 
     def find(self, data: Any) -> dict[str, Source]:
         """By JSON pointer. A field takes its best labelled place, and a list's item takes a row."""

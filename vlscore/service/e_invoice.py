@@ -11,6 +11,7 @@ from processing.pages import MOST_PAGES
 from processing.pdf.rendering import is_pdf
 
 from ..contract.request import Answer, Delta, Extract, Outcome, Question, Request, Timings
+from ..extraction.page_words import PageWords
 from ..media.allowance import Allowance
 from ..media.page_reader import PageReader
 from ..media.visuals import Media
@@ -83,8 +84,9 @@ def without_the_model(
     for ocr in dict.fromkeys([None, runtime.ocr]):
         pages = PageReader(request, reader, ocr)
         media = Media(request, plugin, settings, reader, pages).fit(request.max_image_tokens)
-        answers = {name: from_xml(*pair, media, Answer()) for name, pair in asked.items()}
-        if is_bare or all(is_borne_out(answer, media) for answer in answers.values()):
+        words = PageWords(media)
+        answers = {name: from_xml(*pair, words, Answer()) for name, pair in asked.items()}
+        if is_bare or all(is_borne_out(answer, words) for answer in answers.values()):
             break
     pictures = [row._replace(tokens=0) for row in media.picture_rows()]
     elapsed_ms = round((time.monotonic() - arrived) * 1000)

@@ -9,19 +9,16 @@ up to three stages on one prefix:
 """
 
 import json
-from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
 from processing.errors import Notice, RequestError
-from processing.page import Page
 
 from ..contract.reply import Reply, Source
 from ..contract.request import Answer, Delta, Extract, Question
 from ..extraction.confidence import scored_leaves
 from ..extraction.fields import AnswerFields
+from ..extraction.page_words import PageWords
 from ..extraction.sources import SourceFinder
-from ..extraction.unprinted import has_every_word
 from ..extraction.witness import Witness
 from ..invoices.line_items import LineItems
 from ..schema.dialects import is_example
@@ -38,19 +35,22 @@ _EXAMPLE = (
 
 
 def extract(question: Question, task: Extract, context: Context) -> Turns[Answer]:
-    """The task of a `schema`, a `preset` or a chat's `response_format`."""
-    return (yield from _Extraction(question, task, context).turns())
+    """The task of a `schema` or a chat's `response_format`."""
+    return (yield from Extraction(question, task, context, PageWords(context.media)).turns())
 
 
 class _NoData(Exception):
     """The answer gives no valid data. The message ends the sentence "The answer ..."."""
 
 
-class _Extraction:
+class Extraction:
     """One extraction's turns, and what they share."""
 
-    def __init__(self, question: Question, task: Extract, context: Context) -> None:
-        self._question, self._task, self._context = question, task, context
+    def __init__(
+        self, question: Question, task: Extract, context: Context, words: PageWords
+    ) -> None:
+        self._question, self._task, self._context, self._words = question, task, context, words
+        self.finder: SourceFinder | None = None  # that found the answer's sources, once it has any
         self._fields = fields = question.fields
         self._schema = schema = Schema(task.schema, task.param, context.settings.max_schema_kb)
         if is_example(schema.given):
@@ -74,7 +74,7 @@ class _Extraction:
             in_time = answer.finish_reason != "deadline"
             # An answer that the model reasoned its way to is not overruled by one that it did not.
             if self._may_recheck and in_time and not answer.reasoning:
-                witness = self._witness(values, self._finder(values))
+                witness = self._witness(values, self._words.finder(values.conventions))
                 recheck = Recheck(self._question, self._context, values, witness)
                 in_time = yield from recheck.turns(self._page_text)
             if self._fields.preset:  # one stray value is not worth writing every line again
@@ -120,7 +120,7 @@ class _Extraction:
             answer.logprobs = tokens
             message = f"The answer {cut_short}, so lines may be missing."
             answer.notices.append(Notice("lines_cut_short", message))
-        pages = [page.text for page in self._pages if page] if as_printed else []
+        pages = [page.text for page in self._words.pages] if as_printed else []
         try:
             return AnswerFields(
                 answer.text,
@@ -133,23 +133,11 @@ class _Extraction:
         except (ValueError, RecursionError):
             raise _NoData("is not whole JSON") from None
 
-    @cached_property
-    def _pages(self) -> list[Page | None]:
-        """Each picture's words. None for one that has none, or that could not be read."""
-        media, pages = self._context.media, list[Page | None]()
-        with suppress(RequestError):  # `sources` warns of the page that could not be read
-            for file, picture, _ in media.pictures():
-                pages.append(media.pages.page(file, picture))
-        return pages + [None] * (len(media.items) - len(pages))
-
-    def _finder(self, values: AnswerFields) -> SourceFinder:
-        return SourceFinder.of(self._context.media, values.conventions)
-
     def _witness(self, values: AnswerFields, finder: SourceFinder) -> Witness | None:
         """There is none if a value could be printed where no words were read."""
-        if finder.notices or not has_every_word(self._pages):
+        if finder.notices or not self._words.has_every_word:
             return None
-        pages = [page for page in self._pages if page]
+        pages = self._words.pages
         has_prompt = bool((self._fields.prompt or "").strip())
         return Witness(values, finder, pages, has_prompt, is_ours=bool(self._fields.preset))
 
@@ -182,7 +170,7 @@ class _Extraction:
         reply = answer.reply
         reply.sources = {}
         if values:
-            finder = self._finder(values)
+            self.finder = finder = self._words.finder(values.conventions)
             found = finder.find(reply.data)
             reply.sources = {at: Source.model_validate(source) for at, source in found.items()}
             answer.notices += finder.notices
