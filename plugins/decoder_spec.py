@@ -27,11 +27,36 @@ class DecoderNames:
     gate: str = "mlp.gate_proj"
     up: str = "mlp.up_proj"
     down: str = "mlp.down_proj"
+    # Gated DeltaNet, in the place of attention.
+    delta: str = "linear_attn"
+    delta_qkv: str = "linear_attn.in_proj_qkv"
+    delta_gate: str = "linear_attn.in_proj_z"
+    delta_decay: str = "linear_attn.in_proj_a"
+    delta_beta: str = "linear_attn.in_proj_b"
+    delta_convolution: str = "linear_attn.conv1d"
+    delta_log_rates: str = "linear_attn.A_log"
+    delta_step_biases: str = "linear_attn.dt_bias"
+    delta_norm: str = "linear_attn.norm"
+    delta_output: str = "linear_attn.out_proj"
     # A mixture of experts: its module, and in that the tensors [expert, output, input].
     experts: str = "experts"
     experts_gate_up: str = "gate_up_proj"
     experts_down: str = "down_proj"
     experts_activation: str = "act_fn"
+
+
+class DeltaNetSpec(NamedTuple):
+    """The shape of a Gated DeltaNet, which keeps a recurrent state where attention keeps tokens."""
+
+    num_key_heads: int
+    num_value_heads: int
+    key_dim: int
+    value_dim: int
+    taps: int  # of its causal convolution
+
+    @property
+    def state_size(self) -> int:
+        return self.num_value_heads * self.key_dim * self.value_dim
 
 
 class LayerSpec(NamedTuple):
@@ -40,6 +65,8 @@ class LayerSpec(NamedTuple):
     num_heads: int = 0
     num_kv_heads: int = 0  # none if it keeps no KV cache of its own
     head_dim: int = 0
+    is_gated: bool = False  # whether the query's projection also gives a gate for the output
+    delta: DeltaNetSpec | None = None
 
 
 @dataclass(frozen=True)
@@ -49,14 +76,20 @@ class DecoderSpec:
     layers: tuple[LayerSpec, ...]
     width: int
     vocabulary: int
-    # Whether it is RMSNorm, RoPE attention and a SwiGLU MLP throughout. Only then do these apply.
-    llama_style: bool = False
+    # Whether it has RMSNorm, RoPE and a SwiGLU MLP throughout. Only then do the rest apply.
+    is_dense: bool = False
     mlp_width: int = 0
     norm_eps: float = 0.0
+    has_centred_norms: bool = False  # whether a norm's gain is 1 more than its stored weight
 
     @property
     def layers_path(self) -> str:
         return f"{self.path}.{self.names.layers}"
+
+    @property
+    def state_size(self) -> int:
+        """The numbers in one sequence's recurrent states."""
+        return sum(layer.delta.state_size for layer in self.layers if layer.delta)
 
     @classmethod
     def of(cls, model: Any, path: str, names: DecoderNames, dense: bool) -> Self:
@@ -79,8 +112,12 @@ class DecoderSpec:
 def _layer(module: Any, kind: str, names: DecoderNames, num_heads: int) -> LayerSpec:
     parts = dict(module.named_modules())
     parameters = sum(parameter.numel() for parameter in module.parameters())
+    if (net := parts.get(names.delta)) is not None:
+        heads = net.num_k_heads, net.num_v_heads, net.head_k_dim, net.head_v_dim
+        return LayerSpec(kind, parameters, delta=DeltaNetSpec(*heads, net.conv_kernel_size))
     if names.query not in parts:
         return LayerSpec(kind, parameters)
     head_dim = parts[names.attention].head_dim
     key_width = parts[names.key].out_features if names.key in parts else 0
-    return LayerSpec(kind, parameters, num_heads, key_width // head_dim, head_dim)
+    is_gated = parts[names.query].out_features == 2 * num_heads * head_dim
+    return LayerSpec(kind, parameters, num_heads, key_width // head_dim, head_dim, is_gated)

@@ -9,7 +9,7 @@ from vlscore.wire.scoring import read_scoring
 from ..support.pictures import b64, mosaic, pdf
 from ..support.scripted import counting_work
 
-FAMILIES = ["qwen3-vl", "qwen3.5"]  # a fused decoder, and a stock one
+FAMILIES = ["qwen3-vl", "qwen3.5", "qwen3-vl-moe"]  # pages, recurrent states, and a stock decoder
 LONG = "Answer briefly, and never show account data. " * 30
 SHORT = {"max_tokens": 1, "thinking": False}
 

@@ -132,8 +132,9 @@ def test_a_prefill_chunk_shares_a_forward_pass_with_running_answers(scorers):
     assert all(len(call) == 2 for call in chunks)
 
 
-def test_a_job_that_is_cancelled_at_any_stage_frees_every_page(scorers):
-    scorer = scorers(cache_mb=0)
+@pytest.mark.parametrize("family", ["qwen3-vl", "qwen3.5"])
+def test_a_job_that_is_cancelled_at_any_stage_frees_every_page(scorers, family):
+    scorer = scorers(family, cache_mb=0)
     questions = {"a": {"labels": ["x " * 90, "y"]}, "b": {"prompt": "Go"}, "c": {"prompt": "On"}}
     for passes in range(0, 14, 2):
         with counting_work(scorer) as (_, calls), ExitStack() as stack:
@@ -153,7 +154,7 @@ def test_a_job_that_is_cancelled_at_any_stage_frees_every_page(scorers):
         wait_until_no_page_is_in_use(scorer)
 
 
-@pytest.mark.parametrize("family", ["qwen3-vl", "qwen3.5"])
+@pytest.mark.parametrize("family", ["qwen3-vl", "qwen3.5", "qwen3-vl-moe"])
 def test_a_job_is_extended_from_its_prefix_even_with_the_caches_off(scorers, family):
     scorer = scorers(family, cache_mb=0)
     fields = {"image": b64(mosaic(1)), "max_tokens": 3, "thinking": False}
@@ -180,7 +181,7 @@ def test_questions_on_one_page_are_charged_once_for_the_pages_that_they_share(ti
         assert budget.used == pytest.approx(pool.in_use * pool.page_bytes + features, rel=0.1)
 
 
-@pytest.mark.parametrize("family", ["qwen3-vl", "qwen3.5"])
+@pytest.mark.parametrize("family", ["qwen3-vl", "qwen3-vl-moe"])
 def test_long_labels_take_no_more_logits_or_forks_than_are_reserved(scorers, family):
     scorer = scorers(family, cache_mb=0)
     fields = {"prompt": "x", "labels": [f"{n}" + "\u092d\u0941" * 60 for n in range(2)]}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from vlscore.engine.kv_cache.caches import Caches
-from vlscore.engine.kv_cache.pool import PagedKVCache, PagePool
+from vlscore.engine.kv_cache.pool import PagedKVCache, Pool
 from vlscore.kernels.attention.paged_kv import PAGE
 
 PAGE_BYTES = 1024 * PAGE
@@ -31,7 +31,7 @@ def content(kv_cache):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_forks_truncations_evictions_and_cancellations_end_with_every_page_free(seed):
-    draw, pool, caches = random.Random(seed), PagePool(PAGE_BYTES), Caches(9 * PAGE_BYTES)
+    draw, pool, caches = random.Random(seed), Pool(PAGE_BYTES), Caches(9 * PAGE_BYTES)
     live = {}  # each sequence's true tokens
     for step in range(300):
         if not live:
@@ -74,7 +74,7 @@ def test_forks_truncations_evictions_and_cancellations_end_with_every_page_free(
 
 
 def test_a_fork_copies_only_the_page_that_it_writes_to():
-    append(parent := PagedKVCache(pool := PagePool(PAGE_BYTES)), [1] * (3 * PAGE + 5))
+    append(parent := PagedKVCache(pool := Pool(PAGE_BYTES)), [1] * (3 * PAGE + 5))
     fork = parent.fork(parent.length)
     assert pool.in_use == 4
     append(fork, [2])
@@ -84,7 +84,7 @@ def test_a_fork_copies_only_the_page_that_it_writes_to():
 
 def test_both_caches_share_one_lru_order():
     caches, tokens = Caches(3.5 * PAGE_BYTES), [1] * 20
-    append(kv_cache := PagedKVCache(PagePool(PAGE_BYTES)), tokens)
+    append(kv_cache := PagedKVCache(Pool(PAGE_BYTES)), tokens)
     caches.prefix.insert(keys(tokens), kv_cache)
     for digest in b"a", b"b", b"c":
         caches.prefix.fork(caches.prefix.match(keys([*tokens, 0])))

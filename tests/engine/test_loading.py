@@ -160,6 +160,7 @@ def fine_tune(model, folder, **options):
         ),
         ("qwen3-vl", {"target_modules": ["proj", "q_proj"], "modules_to_save": ["merger"]}),
         ("qwen2-vl", {"use_dora": True}),
+        ("qwen3.5", {"target_modules": ["in_proj_qkv", "in_proj_a", "in_proj_b", "q_proj"]}),
         ("smolvlm", {"target_modules": ["embed_tokens", "lm_head", "fc1"]}),
     ],
 )

@@ -56,9 +56,12 @@ def said(call):
     return deltas, answer.text, answer.finish_reason, answer.logprobs, answer.completion_tokens
 
 
+@pytest.mark.parametrize("family", ["qwen3-vl", "qwen3.5"])
 @pytest.mark.parametrize("good", [1.0, 0.0, 0.7])
-def test_any_drafts_give_the_undrafted_answer_in_batches_and_beside_cancellations(scorers, good):
-    scorer, draw = scorers(cache_mb=0), random.Random(int(10 * good))
+def test_any_drafts_give_the_undrafted_answer_in_batches_and_beside_cancellations(
+    scorers, family, good
+):
+    scorer, draw = scorers(family, cache_mb=0), random.Random(int(10 * good))
     requests, scripts, report = [drawn_request(draw) for _ in range(12)], {}, Sequence._report
 
     def script(sequence):
@@ -176,7 +179,9 @@ def test_drafts_that_keep_missing_die_out(score):
     assert sum(rows - 1 for [rows] in passes[-150:]) <= 5
 
 
-@pytest.mark.parametrize(("family", "precision"), [("qwen3.5", "int8"), ("qwen3-vl", "float32")])
+@pytest.mark.parametrize(
+    ("family", "precision"), [("qwen3-vl-moe", "int8"), ("qwen3-vl", "float32")]
+)
 def test_a_decoder_that_cannot_truncate_gets_no_drafts(scorers, family, precision):
     scorer = scorers(family) if precision == "int8" else scorers(family, precision=precision)
     assert share_drafted(scorer, PROSE, prompt=f"Repeat: {PROSE}", thinking=False) == 0

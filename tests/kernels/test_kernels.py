@@ -111,7 +111,7 @@ def attend(qkv, heads, lengths=None):
 
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize(
-    ("queries", "keys", "size"), [(2, 2, 64), (4, 2, 128), (7, 1, 72), (3, 3, 6)]
+    ("queries", "keys", "size"), [(2, 2, 64), (4, 2, 128), (7, 1, 72), (3, 3, 6), (4, 1, 256)]
 )
 @pytest.mark.parametrize("length", [1, 63, 65, 421])
 def test_attention_at_any_shape(causal, queries, keys, size, length):

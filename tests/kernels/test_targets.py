@@ -16,6 +16,7 @@ from vlscore.kernels.matrix import Norm, pad_columns
 from vlscore.kernels.target import LANES, TILES
 
 from ..support.server import ROOT
+from .test_delta_net import WIDTH, Layer
 from .test_int8_kernels import hostile_rows
 from .test_kernels import attend, normal, packed
 
@@ -75,6 +76,8 @@ def bits():
     for attention in ATTENTIONS:
         results[attention.name] = [attention(normal(5, 150, 384), 2, normal(6, 150, 64))]
     results["int16"] = [attend(normal(7, 150, 576), Heads(4, 2, 72, c, 0.1)) for c in (False, True)]
+    rows = pad_columns(normal(8, 30, WIDTH)), normal(9, 30, 2 * 32 + 4 * 48)
+    results["delta-net"] = [Layer(1, 2, 32, 48).run(*rows)[0]]
     return {
         name: hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:8]
         for name, arrays in results.items()

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import re
 
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ PICTURES = {
 }
 
 STOCK_ENCODER = ("qwen2-vl", "qwen2.5-vl", "gemma4", "gemma4-bidirectional")
-STOCK_DECODER = ("qwen3-vl-moe", "qwen3.5", "gemma4", "gemma4-bidirectional")
+STOCK_DECODER = ("qwen3-vl-moe", "gemma4", "gemma4-bidirectional")
 
 
 def request_for(scorer, pictures):
@@ -83,7 +84,8 @@ def test_w8a16_differs_from_transformers_only_by_the_rounding_of_weights(family,
     scorer, rounded = scorers(family, precision="w8a16"), copy.deepcopy(model)
     kept = scorer.engine.model.module.state_dict()
     for name, weights in rounded.named_parameters():
-        if weights.ndim > 1 and (name not in kept or kept[name].is_meta):
+        is_packed = name not in kept or kept[name].is_meta
+        if weights.ndim > 1 and is_packed and not re.search("conv1d|in_proj_[ab]", name):
             rows = weights.data.flatten(0, -2)
             matrix = Matrix(*rows.shape, W8A16)
             matrix.set_rows(0, rows.numpy())

@@ -274,6 +274,14 @@ FAMILIES = {
 
 
 @torch.no_grad()
+def plant_slow_decays(model):
+    """Seeded decays forget in a few tokens, which would hide a broken recurrent state."""
+    for name, parameter in model.named_parameters():
+        if name.endswith("A_log"):
+            parameter[:] = torch.linspace(-8, -2, len(parameter))
+
+
+@torch.no_grad()
 def roughen(model):
     """Norms and biases start as ones and zeros, which would hide a dropped one.
 
@@ -291,6 +299,7 @@ def make(family, folder):
     torch.manual_seed(0)
     model, processor = FAMILIES[family]()
     roughen(model.eval())
+    plant_slow_decays(model)
     model.generation_config = hf.GenerationConfig(
         eos_token_id=processor.tokenizer.eos_token_id, pad_token_id=processor.tokenizer.pad_token_id
     )

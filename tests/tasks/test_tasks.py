@@ -291,7 +291,7 @@ def test_locate_is_refused_where_it_has_no_meaning(score, scorers):
     assert score(images=[IMAGE] * 2, locate="cats")["error"]["param"] == "locate"
 
 
-@pytest.mark.parametrize("family", ["qwen3-vl", "qwen3.5"])
+@pytest.mark.parametrize("family", ["qwen3-vl", "qwen3.5", "qwen3-vl-moe"])
 def test_questions_read_the_pictures_once_even_with_the_caches_off(scorers, family):
     scorer, questions = (
         scorers(family, cache_mb=0),
@@ -302,7 +302,7 @@ def test_questions_read_the_pictures_once_even_with_the_caches_off(scorers, fami
     Reply.model_validate(reply, extra="forbid")
     assert len(towers) == 1
     assert sum(map(sum, calls)) == reply["usage"]["prompt_tokens"] + 3 * 5 < 2 * 80 + 15
-    assert family == "qwen3.5" or calls[-5:] == [[1, 1, 1]] * 5
+    assert family == "qwen3-vl-moe" or calls[-5:] == [[1, 1, 1]] * 5
     for name, question in questions.items():
         assert (
             reply["answers"][name]["result"]

@@ -13,6 +13,7 @@ from .runners.decoder import ForwardInput
 from .runners.vision import EncoderSpec
 
 _ATTENTION = 4 * 1.3  # operations for a pair of tokens and a channel, weighted for the softmax
+_DELTA_RULE = 7 * 4  # operations for a number of a recurrent state, weighted for being float32
 _FEWEST_ROWS = 6  # fewer take as long, since the matmul is then bound by memory bandwidth
 _WINDOW_SECONDS = 30.0  # how much recent work a rate reflects
 _USUAL_SPREAD = 1.25  # of a rate over its best, on a machine that is not busy with other work
@@ -64,11 +65,12 @@ class Run(NamedTuple):
 
 
 class CostModel:
-    """A stack of layers costs twice its parameters for each token, plus its attention."""
+    """Layers cost twice their parameters for each token, plus their attention or their states."""
 
     def __init__(self, encoder: EncoderSpec, decoder: DecoderSpec) -> None:
         self._encoder_spec, self._head_parameters = encoder, decoder.width * decoder.vocabulary
         self._parameters = sum(layer.parameters for layer in decoder.layers)
+        self._state_size = decoder.state_size
         self._channels = sum(layer.num_heads * layer.head_dim for layer in decoder.layers)
         self.feature_bytes = 4 * 4 * decoder.width  # a token's, with DeepStack's three levels
         self.patch_bytes = 16 * 4 * encoder.width  # of activations, in the vision encoder
@@ -104,7 +106,7 @@ class CostModel:
         rows = max(sum(run.end - run.start for run in runs), _FEWEST_ROWS)
         pairs = sum(run.end**2 - run.start**2 for run in runs) / 2
         return (
-            2 * self._parameters * rows
+            (2 * self._parameters + _DELTA_RULE * self._state_size) * rows
             + _ATTENTION * self._channels * pairs
             + 2 * self._head_parameters * sum(run.num_logits for run in runs)
         )

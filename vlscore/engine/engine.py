@@ -47,7 +47,7 @@ class Engine:
         """A `tokenizer` for drafts turns speculative decoding on, if the decoder can do it."""
         self.model, self.costs, self.caches = model, costs, Caches(cache_bytes)
         self._special, self._threads = special, threads
-        self._tokenizer = tokenizer if model.decoder.batches else None
+        self._tokenizer = tokenizer if model.decoder.verifies_drafts else None
         self._scheduler = Scheduler(ModelRunner(model.decoder, costs), time.monotonic)
         self._prefills: dict[Job, Prefill] = {}  # until each job is cancelled
         self._inbox: queue.SimpleQueue[_Submission | None] = queue.SimpleQueue()

@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from ..kernels.attention.paged_kv import PAGE
 from .cache_scope import CacheScope
 from .cost_model import CostModel, Run
 from .drafting.drafter import LONGEST_DRAFT, MOST_ACCEPTED
 from .jobs import Generate, Inference, Score
 from .kv_cache.caches import Caches
-from .kv_cache.pool import pages_for
-from .kv_cache.prefix import common_length, token_keys
+from .kv_cache.prefix import branch_length, common_length, token_keys
 from .runners.decoder import Decoder
-from .scoring import MOST_FORKS, MOST_LOGIT_ROWS
+from .scoring import MOST_LOGIT_ROWS, most_forks
 
 _SPEED_MARGIN = 1.5  # how much faster than measured the machine may turn out to be
 
@@ -47,13 +46,16 @@ def estimate(
 ) -> Estimate:
     """Time gets credit for what is cached. Memory does not, as an entry may yet be evicted."""
     encoder_seconds: dict[bytes, float] = {}
-    seconds, held, scoring, previous = 0.0, 0, 0, None
+    branch, kept = branch_length(inferences), list[int]()
+    # A prompt may keep one more snapshot, where it turns out to branch off from a cached one.
+    seconds, held, scoring, previous = 0.0, decoder.state_bytes, 0, None
     for inference in inferences:
         tokens = token_keys(inference, scope)
-        shared, end = 0 if previous is None else common_length(previous, tokens), len(tokens)
-        if not decoder.batches and shared < decoder.prefix_end(inference.prompt):
-            shared = 0
-        shared = min(shared, decoder.prefix_end(inference.prompt), end - 1)
+        end = len(tokens)
+        shared = 0 if previous is None else common_length(previous, tokens[:-1])
+        if not decoder.forks_anywhere:
+            shared = max((length for length in kept if length <= shared), default=0)
+        kept = decoder.snapshots(inference.prompt, branch)
         start = max(shared, *(each.prefix.match(tokens).length for each in caches))
         for (layout, digest), slot in zip(inference.visuals, inference.prompt.slots, strict=True):
             key = scope.features_key(digest)
@@ -64,7 +66,7 @@ def estimate(
             runs = [Run(end, end + len(ids), len(ids)) for ids in inference.continuations]
             seconds += costs.prefill_seconds(*runs)
             scoring = max(scoring, _scoring_bytes(inference, decoder, costs))
-        held += _held_tokens(inference, shared, decoder)
+        held += _held_bytes(inference, [shared, *(n for n in kept if n > shared)], decoder)
         previous = tokens
 
     step = costs.decode.seconds_each
@@ -73,7 +75,7 @@ def estimate(
     encoder = costs.patch_bytes * max((layout.span for layout in layouts.values()), default=0)
     return Estimate(
         seconds + sum(encoder_seconds.values()),
-        held * decoder.token_bytes + features + encoder + scoring,
+        held + features + encoder + scoring,
         decoder.token_bytes,
         [each.max_tokens for each in inferences if isinstance(each, Generate)],
         1 / step if step else math.inf,
@@ -81,22 +83,23 @@ def estimate(
     )
 
 
-def _held_tokens(inference: Inference, shared: int, decoder: Decoder) -> int:
-    """The KV slots of the prefix that the job keeps, and of what a sequence copies from it."""
-    end, decodes = len(inference.prompt.ids), not isinstance(inference, Score)
-    if decoder.batches:
-        return PAGE * (pages_for(end) - shared // PAGE + 2 * decodes)
-    return (0 if shared else decoder.prefix_end(inference.prompt)) + end * decodes
+def _running_bytes(decoder: Decoder, length: int, tokens: int) -> int:
+    """What a fork holds while it runs, when it has a recurrent state to read and one to write."""
+    return decoder.fork_bytes(length, tokens) + decoder.state_bytes
+
+
+def _held_bytes(inference: Inference, lengths: list[int], decoder: Decoder) -> int:
+    """The snapshots that the job keeps, each forked from the one before, and then a sequence."""
+    kept = sum(decoder.fork_bytes(start, end - start) for start, end in pairwise(lengths))
+    if isinstance(inference, Score):
+        return kept
+    return kept + _running_bytes(decoder, len(inference.prompt.ids), 1)
 
 
 def _scoring_bytes(inference: Score, decoder: Decoder, costs: CostModel) -> int:
-    longest = max(map(len, inference.continuations))
-    if decoder.batches:
-        forks = min(MOST_FORKS, len(inference.continuations))
-        tokens, rows = (
-            forks * PAGE * (pages_for(longest) + 1),
-            min(MOST_LOGIT_ROWS, forks * longest),
-        )
-    else:  # the prompt's KV cache and one copy; torch copies the logits as it finishes them
-        tokens, rows = 2 * len(inference.prompt.ids) + longest, 3 * longest
-    return tokens * decoder.token_bytes + rows * costs.logit_bytes
+    longest, length = max(map(len, inference.continuations)), len(inference.prompt.ids)
+    forks = min(most_forks(decoder), len(inference.continuations))
+    # A label that cannot be cut runs whole, and torch copies its logits as it finishes them.
+    rows = min(MOST_LOGIT_ROWS, forks * longest) if decoder.is_batch_invariant else 3 * longest
+    caches = _running_bytes(decoder, length, 0) + forks * _running_bytes(decoder, length, longest)
+    return caches + rows * costs.logit_bytes

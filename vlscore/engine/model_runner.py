@@ -56,7 +56,7 @@ class ModelRunner:
                 else:
                     inputs = prefill.next_inputs(batch.token_budget)
                     shares.append(_Share(inputs, prefill.advance, prefill.job.fail, True))
-        if len(shares) < 2 or not (self._decoder.batches and self._run_together(shares)):
+        if len(shares) < 2 or not (self._decoder.shares_passes and self._run_together(shares)):
             for share in shares:
                 with ending_on_fault(share.fail, "running the decoder"):
                     self._forward([share])
@@ -73,6 +73,8 @@ class ModelRunner:
         """Run one pass for all. False if it failed, which changes nothing: each can be retried."""
         try:
             self._forward(shares)
+        except RequestError:  # the pool is full, but may have room for some of them
+            return False
         except Exception as error:
             log_fault("running a shared forward pass, whose parts are now tried alone", error)
             return False

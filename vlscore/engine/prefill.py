@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from .faults import ending_on_fault
 from .jobs import Frames, Generate, Inference, Job, Predict, Score, Started, Visual
 from .kv_cache.base import KVCache
 from .kv_cache.caches import Caches
-from .kv_cache.prefix import token_keys
+from .kv_cache.prefix import branch_length, token_keys
 from .model import Model
 from .runners.decoder import Decoder, ForwardInput
 from .runners.vision import Encoding
@@ -27,19 +27,28 @@ class SpecialTokens(NamedTuple):
     banned: Collection[int]  # stand for features, and are never sampled
 
 
+class _Queued(NamedTuple):
+    inference: Inference
+    branch: int  # the tokens that it shares with all that were submitted with it
+
+
 class PromptChunks:
     """One prompt, from its longest cached prefix to its last token."""
 
     def __init__(
-        self, job: Job, inference: Inference, decoder: Decoder, own: Caches, shared: Caches
+        self, job: Job, queued: _Queued, decoder: Decoder, own: Caches, shared: Caches
     ) -> None:
         """`own` has what the job's earlier prompts left, and takes the features that this needs."""
+        inference, branch = queued
         self.inference, self._job, self._decoder = inference, job, decoder
         self._own, self._shared = own, shared
         self._tokens = token_keys(inference, job.scope)
         from_job, cached = own.prefix.match(self._tokens), shared.prefix.match(self._tokens)
         caches, match = (own, from_job) if from_job.length >= cached.length else (shared, cached)
         self.kv_cache = caches.prefix.fork(match) if match.length else decoder.new_kv_cache()
+        if not (branch or decoder.forks_anywhere):
+            branch = max(each.prefix.branch_length(self._tokens) for each in (own, shared))
+        self._snapshots = decoder.snapshots(inference.prompt, branch)
         reused, self.needed = match.length, list[Visual]()
         for visual, slot in zip(inference.visuals, inference.prompt.slots, strict=True):
             if slot[-1] >= match.length:
@@ -55,7 +64,8 @@ class PromptChunks:
 
     def next_inputs(self, token_budget: int) -> list[ForwardInput]:
         prompt, start = self.inference.prompt, self.kv_cache.length
-        end = self._decoder.chunk_end(prompt, start, token_budget)
+        stop = next((length for length in self._snapshots if length > start), len(prompt.ids))
+        end = self._decoder.chunk_end(prompt, start, stop, token_budget)
         is_visual, parts = np.zeros(end - start, bool), []
         for visual, slot in zip(self.inference.visuals, prompt.slots, strict=True):
             first, last = np.searchsorted(slot, (start, end))
@@ -65,12 +75,15 @@ class PromptChunks:
                 parts.append(self._own.encoder.get(key)[:, first:last])
         features = np.concatenate(parts, axis=1) if parts else None
         ids, positions = prompt.ids[start:end], prompt.positions[:, start:end]
-        num_logits = int(end == len(prompt.ids))
-        return [ForwardInput(self.kv_cache, ids, positions, num_logits, is_visual, features)]
+        # A later prompt that differs only in its last few tokens can then fork this one's state.
+        num_logits, tentative = (1, len(ids) - 1) if end == len(prompt.ids) else (0, 0)
+        return [
+            ForwardInput(self.kv_cache, ids, positions, num_logits, is_visual, features, tentative)
+        ]
 
     def advance(self, *logits: Floats) -> None:
         prompt = self.inference.prompt
-        if self.kv_cache.length == self._decoder.prefix_end(prompt):
+        if self.kv_cache.length in self._snapshots:
             self._own.prefix.insert(self._tokens, self.kv_cache)
             if self._job.cacheable:
                 end = None if self._job.scope.keeps_text else prompt.public_length
@@ -100,18 +113,19 @@ class Prefill:
         self._shared, self._special, self._tokenizer = caches, special, tokenizer
         # A job's prompts share their work even when the caches are off.
         self.own = Caches(math.inf, most_entries=math.inf)
-        self._inferences = deque[Inference]()
+        self._inferences = deque[_Queued]()
         self._stage: Stage | None = None
         self._encoding: Encoding | None = None
         self._sequences: list[Sequence] = []
 
-    def extend(self, inferences: Iterable[Inference]) -> None:
-        self._inferences += inferences
+    def extend(self, inferences: Collection[Inference]) -> None:
+        branch = branch_length(inferences)
+        self._inferences += (_Queued(inference, branch) for inference in inferences)
 
     @property
     def done(self) -> bool:
-        waiting = [*self._inferences, *([self._stage.inference] if self._stage else ())]
-        return self.job.cancelled or all(inference.cancelled for inference in waiting)
+        waiting: list[_Queued | Stage] = [*self._inferences, *filter(None, [self._stage])]
+        return self.job.cancelled or all(each.inference.cancelled for each in waiting)
 
     @property
     def position(self) -> int:
@@ -128,9 +142,9 @@ class Prefill:
         """Move on to what is next, and give the encoding if that comes before any forward pass."""
         while self._inferences and (self._stage is None or self._stage.inference.cancelled):
             self._drop_stage()
-            inference = self._inferences.popleft()
+            queued = self._inferences.popleft()
             self._stage = PromptChunks(
-                self.job, inference, self._model.decoder, self.own, self._shared
+                self.job, queued, self._model.decoder, self.own, self._shared
             )
         if self._encoding is None and (visual := self._next_visual()):
             self._encoding = Encoding(self._model.encode, self._frames[visual.digest], visual)
@@ -172,7 +186,7 @@ class Prefill:
     ) -> Stage | None:
         """The KV cache passes to the next stage, or to a new sequence."""
         if isinstance(inference, Score):
-            return LabelScoring(inference, kv_cache, logits, self._model.decoder.batches)
+            return LabelScoring(inference, kv_cache, logits, self._model.decoder)
         if isinstance(inference, Predict):
             return Prediction(inference, kv_cache, logits, self._special.stops)
         assert isinstance(inference, Generate)

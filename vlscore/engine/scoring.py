@@ -9,11 +9,16 @@ import numpy as np
 from ..kernels.matrix import Floats
 from .jobs import Finished, Predict, Predicted, Score
 from .kv_cache.base import KVCache
-from .runners.decoder import ForwardInput
+from .runners.decoder import Decoder, ForwardInput
 from .sampler import log_softmax
 
-MOST_FORKS = 8
+_MOST_FORKS = 8
 MOST_LOGIT_ROWS = 64  # in one forward pass: a row is as long as the vocabulary
+
+
+def most_forks(decoder: Decoder) -> int:
+    """How many labels are scored at once."""
+    return _MOST_FORKS if decoder.shares_passes else 1
 
 
 @dataclass(eq=False)
@@ -27,8 +32,10 @@ class _Continuation:
 class LabelScoring:
     """Scores labels, each on a fork of the prompt's KV cache."""
 
-    def __init__(self, inference: Score, kv_cache: KVCache, logits: Floats, batches: bool) -> None:
-        self.inference, self.kv_cache, self._batches = inference, kv_cache, batches
+    def __init__(
+        self, inference: Score, kv_cache: KVCache, logits: Floats, decoder: Decoder
+    ) -> None:
+        self.inference, self.kv_cache, self._decoder = inference, kv_cache, decoder
         self._first = log_softmax(logits[-1])
         self._waiting = deque(enumerate(inference.continuations))
         self._running: list[_Continuation] = []
@@ -39,7 +46,7 @@ class LabelScoring:
         return not (self._waiting or self._running)
 
     def next_inputs(self, token_budget: int) -> list[ForwardInput]:
-        while self._waiting and len(self._running) < (MOST_FORKS if self._batches else 1):
+        while self._waiting and len(self._running) < most_forks(self._decoder):
             fork = self.kv_cache.fork(self.kv_cache.length)
             self._running.append(_Continuation(*self._waiting.popleft(), fork))
         share = max(1, min(token_budget, MOST_LOGIT_ROWS) // len(self._running))
@@ -47,7 +54,8 @@ class LabelScoring:
         for continuation in self._running:
             start = len(continuation.logprobs)
             # A decoder that is not batch-invariant would score a label by where it was cut.
-            ids = np.array(continuation.ids[start : start + share if self._batches else None])
+            end = start + share if self._decoder.is_batch_invariant else None
+            ids = np.array(continuation.ids[start:end])
             positions = self.inference.prompt.positions_after(start, len(ids))
             inputs.append(ForwardInput(continuation.kv_cache, ids, positions, len(ids)))
         return inputs

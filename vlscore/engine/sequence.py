@@ -45,7 +45,9 @@ class Sequence:
         ids, prompt = np.array(self._pending + self._draft), self.inference.prompt
         positions = prompt.positions_after(self.kv_cache.length - len(prompt.ids), len(ids))
         num_logits = 1 + len(self._draft) if self.inference.alternatives is None else len(ids)
-        return ForwardInput(self.kv_cache, ids, positions, num_logits)
+        return ForwardInput(
+            self.kv_cache, ids, positions, num_logits, num_tentative=len(self._draft)
+        )
 
     def advance(self, logits: Floats) -> None:
         """Take the logits of the last input, or of the prompt's end, and verify the draft."""

@@ -27,8 +27,9 @@ def _compile_decoder() -> None:
     self_attention(np.zeros((1, 64), np.float32), heads, [1])
     header, nothing = np.zeros(8, np.int64), np.zeros(0, np.int64)
     linear(rows, 1, 0, 0, 0.0, header.ctypes.data, rows, False, 1)
-    weights = decoder.DecoderWeights(np.zeros((0, 8), np.int64), 0, header.ctypes.data, 1, 1, heads)
-    batch = decoder.ForwardBatch(rows, rows, rows[None][:0], nothing, table([]), nothing, table([]))
+    weights = decoder.DecoderWeights(np.zeros((0, 9), np.int64), 0, header.ctypes.data, 1, 1, heads)
+    none = table([])
+    batch = decoder.ForwardBatch(rows, rows, rows[None][:0], nothing, none, nothing, none, none)
     decoder.forward(weights, batch, rows, 1)
 
 

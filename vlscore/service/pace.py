@@ -48,6 +48,6 @@ class Pace:
         # Until a page has ended, allow for a long one: the first must not be cut short by others.
         tokens = fmean(self._lengths or [self._longest])
         ahead = sum(ticket.backlog.seconds for ticket in running)
-        share = _BATCHED_SHARE if self._engine.model.decoder.batches else 1
+        share = _BATCHED_SHARE if self._engine.model.decoder.shares_passes else 1
         decode = tokens * step * (1 + share * len(running))
         return ahead < _AHEAD_SECONDS and _MARGIN * (ahead + self._prefill + decode) < left

@@ -82,6 +82,7 @@ class Runtime:
         resting = Pool.RESTING_BYTES + (OcrWorker.RESTING_BYTES if self.ocr else 0)
         spare = _spare_memory(settings, resting)
         cache_bytes = min(settings.cache_mb * MB, spare // 3)
+        model.decoder.limit_memory(spare)
         special = SpecialTokens(self.text_processor.stops, self.text_processor.prompts.feature_ids)
         tokenizer = self.text_processor if settings.speculation else None
         self.engine = Engine(model, costs, special, cache_bytes, self.threads, tokenizer)

@@ -1,6 +1,7 @@
 """The prefix cache: KV caches of earlier prompts, found by their tokens."""
 
 import hashlib
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,12 @@ def common_length(first: TokenKeys, second: TokenKeys) -> int:
     return int(differing[0]) if len(differing) else length
 
 
+def branch_length(inferences: Collection[Inference]) -> int:
+    """How many tokens several prompts all begin with, or 0 for one prompt."""
+    prompts = [inference.prompt.ids[:, None] for inference in inferences]
+    return min((common_length(prompts[0], other) for other in prompts[1:]), default=0)
+
+
 class Match(NamedTuple):
     length: int = 0
     key: bytes = b""
@@ -50,6 +57,10 @@ class PrefixCache:
             for key, (known, kv_cache) in self._entries.copy().items()
         )
         return max((m for m in matches if m.length >= _SHORTEST_PREFIX), default=Match())
+
+    def branch_length(self, tokens: TokenKeys) -> int:
+        """The longest prefix that an entry has too, even if it cannot be forked there."""
+        return max((common_length(known, tokens) for known, _ in self._entries.values()), default=0)
 
     def fork(self, match: Match) -> KVCache:
         self._budget.touch(match.key)

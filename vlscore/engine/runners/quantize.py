@@ -12,7 +12,7 @@ from ...kernels.matmul import Format
 from ...kernels.matrix import Matrix
 from ..loading.recipes import Recipe
 from ..loading.weights import Weights
-from ..runners import fused, vision
+from . import fused, fused_layers, vision
 from .layers import (
     ENCODER_ATTENTION,
     PatchLinear,
@@ -28,7 +28,7 @@ def quantize(
     """Gives the fused decoder, if that fits. Tensors that stay float32 are left unread."""
     embedding, head = _embedding_and_head(model, spec, weights, recipe.sensitive)
     decoder = None
-    if fused.can_fuse(spec):
+    if fused_layers.can_fuse(spec):
         rotary = model.get_submodule(f"{spec.path}.{spec.names.rotary}")
         decoder = fused.FusedDecoder(spec, rotary, weights, recipe, embedding, head)
     _vision_blocks(model, plugin, weights, recipe)

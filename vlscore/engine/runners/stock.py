@@ -64,7 +64,7 @@ class StockKVCache:
 
 
 class StockDecoder:
-    batches = False
+    shares_passes = is_batch_invariant = verifies_drafts = forks_anywhere = False
 
     def __init__(self, model: Any, plugin: Plugin, spec: DecoderSpec) -> None:
         self._model, self._plugin = model, plugin
@@ -73,21 +73,28 @@ class StockDecoder:
             model.get_submodule(spec.names.head),
         )
         self.token_bytes = 2 * 4 * sum(layer.num_kv_heads * layer.head_dim for layer in spec.layers)
+        self.state_bytes = 4 * spec.state_size
 
     def new_kv_cache(self) -> StockKVCache:
         return StockKVCache(DynamicCache(config=self._config))
 
-    def chunk_end(self, prompt: Prompt, start: int, token_budget: int) -> int:
+    def limit_memory(self, size: int) -> None:
+        """Transformers allocates as it likes, so admission alone bounds this decoder."""
+
+    def fork_bytes(self, length: int, tokens: int) -> int:
+        return (length + tokens) * self.token_bytes + self.state_bytes
+
+    def chunk_end(self, prompt: Prompt, start: int, stop: int, token_budget: int) -> int:
         ends = [int(slot[-1]) + 1 for slot in prompt.slots if slot[-1] >= start]
-        end = min(start + _CHUNK, len(prompt.ids), *ends)
+        end = min(start + _CHUNK, stop, *ends)
         if self._plugin.reads_pictures_whole and ends and prompt.slots[-len(ends)][0] < end:
             return ends[0]
         return end
 
-    def prefix_end(self, prompt: Prompt) -> int:
+    def snapshots(self, prompt: Prompt, branch: int) -> list[int]:
         if prompt.slots:
-            return int(prompt.slots[-1][-1]) + 1
-        return (len(prompt.ids) - 1) // _CHUNK * _CHUNK
+            return [int(prompt.slots[-1][-1]) + 1]
+        return [(len(prompt.ids) - 1) // _CHUNK * _CHUNK]
 
     def forward(self, inputs: Sequence[ForwardInput]) -> list[Floats]:
         return [self._forward(run) for run in inputs]

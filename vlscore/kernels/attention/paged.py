@@ -9,7 +9,7 @@ import numpy as np
 from numba import prange
 from numpy import float32, int16, int32
 
-from ..maths import LOG2_E, exp2, to_int16
+from ..maths import LOG2_E, exp2, times_sigmoid, to_int16
 from ..simd import (
     add_dots,
     claim,
@@ -39,6 +39,7 @@ from .paged_kv import (
     Heads,
     open_page,
     quantize_head,
+    query_width,
     store_kv,
 )
 
@@ -46,6 +47,7 @@ QUERIES = 192  # in one job: they share each page while it is in the L1 cache
 MASKED = -1e30  # finite, so that no difference of two scores is NaN
 LINE = 2 * PANEL  # int16 in one pair of a panel
 LOOK_AHEAD = 2048
+GATE_STEP = 8  # a gated head's size is a multiple of this
 # The rows of a job's state are a little over a power of two apart, to spread over the cache's sets.
 QUERY_PAIRS = MAX_HEAD // 2 + 16
 STATE = MAX_HEAD + PAGE + 16
@@ -125,6 +127,13 @@ def _attend_pages(
             first += rows
 
 
+@inlined
+def _gate(output: Any, gates: Any, size: int) -> None:
+    for i in range(0, size, GATE_STEP):
+        gate = load(gates + i, GATE_STEP, 1, 0)
+        store(output + i, times_sigmoid(load(output + i, GATE_STEP, 1, 0), gate), 0)
+
+
 @routine
 def _attend_jobs(
     qkv: Any,
@@ -149,10 +158,10 @@ def _attend_jobs(
         for i in range(min(QUERIES, count + ROWS) * STATE):
             state[i] = 0
         for query in range(count):
-            offset, column = query // group_size, (head * group_size + query % group_size) * size
+            offset, number = query // group_size, head * group_size + query % group_size
             row, own = span[ROW] + offset, state + query * STATE
             scale = quantize_head(
-                pointer(qkv, float32) + row * qkv.shape[1] + column,
+                pointer(qkv, float32) + row * qkv.shape[1] + number * query_width(heads),
                 heads,
                 gains,
                 pointer(cos_sin, float32) + row * cos_sin.shape[1],
@@ -164,12 +173,15 @@ def _attend_jobs(
         table = pointer(pages, np.int64) + span[FIRST_PAGE]
         _attend_pages(queries, state, count, table, layer, head, heads)
         for query in range(count):
-            offset, column = query // group_size, (head * group_size + query % group_size) * size
+            offset, number = query // group_size, head * group_size + query % group_size
             own = state + query * STATE
-            target = pointer(out, float32) + (span[OUT_ROW] + offset) * out.shape[1] + column
+            target = pointer(out, float32) + (span[OUT_ROW] + offset) * out.shape[1] + number * size
             inverse = float32(1) / total(load(own + SUMS, PAGE, 1, 0))
             for i in range(size):
                 target[i] = own[i] * inverse
+            if heads.is_gated:
+                column = (span[ROW] + offset) * qkv.shape[1] + (2 * number + 1) * size
+                _gate(target, pointer(qkv, float32) + column, size)
 
 
 @threaded

@@ -16,7 +16,7 @@ from ..simd import claim, keep_first, load, pointer, scratch, total, zeros
 from ..target import PANEL, inlined, routine, threaded
 
 PAGE = 64
-MAX_HEAD = 128
+MAX_HEAD = 256
 # Two vectors no longer than this have a dot product that fits in int32, rounding included.
 MAX_LENGTH = 46_000
 # PAGE products of a weight and a value fit in int32.
@@ -35,6 +35,12 @@ class Heads(NamedTuple):
     causal: bool
     scale: float
     eps: float = 0.0
+    is_gated: bool = False  # if so, each query is followed by the gate of its head's output
+
+
+@inlined
+def query_width(heads: Heads) -> int:
+    return heads.head_dim * (2 if heads.is_gated else 1)
 
 
 def head_bytes(size: int) -> int:
@@ -136,7 +142,8 @@ def _store_kv_jobs(
             page, slot = pages[span[FIRST_PAGE] + position // PAGE], position % PAGE
             keys, values, scales = open_page(page, layer, head, heads)
 
-            key = pointer(qkv, float32) + row * qkv.shape[1] + (heads.num_heads + head) * size
+            first_key = row * qkv.shape[1] + heads.num_heads * query_width(heads)
+            key = pointer(qkv, float32) + first_key + head * size
             row_cos_sin = pointer(cos_sin, float32) + row * cos_sin.shape[1]
             scales[slot] = quantize_head(
                 key, heads, gains, row_cos_sin, cos_sin.shape[1] // 2, rounded

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..matrix import Floats, aligned_zeros, padded
-from .paged import QUERIES, attention
+from .paged import GATE_STEP, QUERIES, attention
 from .paged_kv import MAX_HEAD, PAGE, Heads, head_bytes
 
 Span = tuple[int, int, int, int, int, int]
@@ -19,7 +19,7 @@ def supported(heads: Heads) -> bool:
     group_size, remainder = divmod(heads.num_heads, heads.num_kv_heads)
     return (
         heads.head_dim <= MAX_HEAD
-        and not heads.head_dim % 2
+        and not heads.head_dim % (GATE_STEP if heads.is_gated else 2)
         and not remainder
         and group_size <= QUERIES
     )
