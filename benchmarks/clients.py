@@ -16,7 +16,7 @@ from tests.support.server import ROOT, Server
 
 from .checkpoint import WORK, qwen3_vl_2b
 
-RELEASE = "afd3071"
+RELEASE, LAST_RELEASE = "afd3071", "25cdc8b"
 PROMPT = "Describe this image."
 
 

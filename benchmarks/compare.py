@@ -1,4 +1,4 @@
-"""vlscore, its first release and its peers, in turn, over HTTP, with caches off."""
+"""vlscore, its earlier releases and its peers, in turn, over HTTP, with caches off."""
 
 import argparse
 import json
@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
+from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -16,56 +16,68 @@ from tests.support.server import Server, wait_for
 from vlscore.engine.machine import usable_cores
 
 from . import llama_cpp, openvino_peer
-from .checkpoint import WORK, page, photo, qwen3_vl_2b
-from .clients import RELEASE, chat, memory, timed, vlscore
+from .checkpoint import DEFAULT_MODEL, MODELS, WORK, page, photo
+from .clients import LAST_RELEASE, RELEASE, chat, memory, timed, vlscore
 
-OURS = "vlscore"
+OURS, OUR_DEFAULT = "vlscore", f"vlscore on {DEFAULT_MODEL}"
 PHOTO, PAGE, DECODE = MEASURES = "first token, photo", "first token, page", "decode"
 DECODED_TOKENS = 48
 OUT_OF_REACH = 2.5  # a peer that takes so many times our time to a first token is timed only once
 
 
 class Contender(NamedTuple):
-    start: Callable[[], Server]
+    model: Callable[[], Path]
+    start: Callable[[Path], Server]
     options: dict[str, Any]  # its own words for "exactly as many tokens as are asked for"
     route: str = "/score"
     measures: tuple[str, ...] = MEASURES
 
 
-def _llama_cpp(kind: str) -> Contender:
-    def start() -> Server:
-        return Server(WORK, llama_cpp.server_command(qwen3_vl_2b(), usable_cores(), kind))
+def _llama_cpp(model: Callable[[], Path], kind: str) -> Contender:
+    def start(folder: Path) -> Server:
+        return Server(WORK, llama_cpp.server_command(folder, usable_cores(), kind))
 
-    return Contender(start, {"ignore_eos": True, "cache_prompt": False}, "/v1/chat/completions")
+    options = {"ignore_eos": True, "cache_prompt": False}
+    options |= {"chat_template_kwargs": {"enable_thinking": False}}
+    return Contender(model, start, options, "/v1/chat/completions")
 
 
-def _openvino() -> Server:
-    command = openvino_peer.server_command(qwen3_vl_2b(), usable_cores())
+def _openvino(folder: Path) -> Server:
+    command = openvino_peer.server_command(folder, usable_cores())
     return Server(WORK, command, **openvino_peer.ENVIRONMENT)
 
 
-def _vlscore(**options: Any) -> Contender:
-    return Contender(partial(vlscore, cache_mb=0, **options), {"stop_on_repetition": False})
+def _vlscore(model: Callable[[], Path], **options: Any) -> Contender:
+    def start(folder: Path) -> Server:
+        return vlscore(model=folder, cache_mb=0, **options)
+
+    return Contender(model, start, {"stop_on_repetition": False})
 
 
-CONTENDERS = {
-    OURS: _vlscore(cold=True),
-    "vlscore int4": _vlscore(precision="int4")._replace(measures=(DECODE,)),
-    "vlscore w8a16": _vlscore(precision="w8a16"),
-    RELEASE: _vlscore(commit=RELEASE),
-    "OpenVINO int8": Contender(_openvino, {}),
-    "llama.cpp Q4_K_M": _llama_cpp("Q4_K_M"),
-    "llama.cpp Q8_0": _llama_cpp("Q8_0"),
-}
-USUAL = list(CONTENDERS)[:-1]  # all of them at once would not fit in 24 GiB
+def contenders(model: Callable[[], Path], cold: bool) -> dict[str, Contender]:
+    return {
+        OURS: _vlscore(model, cold=cold),
+        "vlscore int4": _vlscore(model, precision="int4")._replace(measures=(DECODE,)),
+        "vlscore w8a16": _vlscore(model, precision="w8a16"),
+        OUR_DEFAULT: _vlscore(MODELS[DEFAULT_MODEL]),
+        **{commit: _vlscore(model, commit=commit) for commit in (RELEASE, LAST_RELEASE)},
+        "OpenVINO int8": Contender(model, _openvino, {}),
+        **{f"llama.cpp {kind}": _llama_cpp(model, kind) for kind in ("Q4_K_M", "Q8_0")},
+    }
 
 
-def seconds(name: str, server: Server, measure: str, seed: int) -> tuple[float, int]:
+def usual_peers(model: str) -> list[str]:
+    """All of the contenders at once would not fit in 24 GiB."""
+    if model == DEFAULT_MODEL:
+        return ["vlscore int4", LAST_RELEASE, RELEASE, "OpenVINO int8", "llama.cpp Q4_K_M"]
+    return [OUR_DEFAULT, "llama.cpp Q8_0", "llama.cpp Q4_K_M"]
+
+
+def seconds(contender: Contender, server: Server, measure: str, seed: int) -> tuple[float, int]:
     """To the first token, or for a decode step, and the prompt's length."""
 
     def ask(picture: str | None, tokens: int) -> tuple[float, int]:
-        _, options, route, _ = CONTENDERS[name]
-        spent, reply = timed(server, chat(picture, tokens) | options, route)
+        spent, reply = timed(server, chat(picture, tokens) | contender.options, contender.route)
         assert reply["usage"]["completion_tokens"] == tokens, reply
         return spent, reply["usage"]["prompt_tokens"]
 
@@ -75,37 +87,38 @@ def seconds(name: str, server: Server, measure: str, seed: int) -> tuple[float, 
     return (whole - first) / DECODED_TOKENS, length
 
 
-def start(name: str, stack: ExitStack) -> tuple[Server, float]:
+def start(contender: Contender, stack: ExitStack) -> tuple[Server, float]:
     """A server that has had its first run, which is discarded, and the seconds it took to start."""
-    server, began = stack.push(CONTENDERS[name].start()), time.perf_counter()
-    route = "/health" if name.startswith("llama") else "/"
+    server, began = stack.push(contender.start(contender.model())), time.perf_counter()
+    route = "/" if contender.route == "/score" else "/health"
     wait_for(lambda: server.process.poll() is not None or server.is_alive(route=route), 600)
     assert server.process.poll() is None, server.log()
     ready = time.perf_counter() - began
-    timed(server, chat(photo(0, (256, 256)), 2), CONTENDERS[name].route)
+    timed(server, chat(photo(0, (256, 256)), 2), contender.route)
     return server, ready
 
 
-def run(names: list[str], rounds: int, measures: tuple[str, ...]) -> dict[str, Any]:
+def run(field: dict[str, Contender], rounds: int, measures: list[str]) -> dict[str, Any]:
+    names = list(field)
     times: dict[str, dict[str, list[float]]] = {measure: defaultdict(list) for measure in measures}
     with ExitStack() as stack:
-        started = {name: start(name, stack) for name in names}
+        started = {name: start(field[name], stack) for name in names}
         for seed in range(rounds):
             for measure, runs in times.items():
-                lengths = set()
+                lengths = defaultdict(set)
                 for name in names if seed % 2 else names[::-1]:
-                    if measure not in CONTENDERS[name].measures or (
+                    if measure not in field[name].measures or (
                         seed and measure != DECODE and runs[name][0] > OUT_OF_REACH * runs[OURS][0]
                     ):
                         continue
-                    spent, length = seconds(name, started[name][0], measure, seed)
+                    spent, length = seconds(field[name], started[name][0], measure, seed)
                     runs[name].append(spent)
-                    lengths.add(length)
+                    lengths[field[name].model].add(length)
                     print(f"{measure}, {name}: {spent:.3f} s, {length} tokens", flush=True)
-                assert len(lengths) == 1, f"their prompts differ in length: {lengths}"
+                assert all(len(each) == 1 for each in lengths.values()), "the prompts differ"
         peaks = {name: round(memory(server) / 1e9, 2) for name, (server, _) in started.items()}
     return {
-        "start to ready, no kernel cached (s)": started[OURS][1],
+        "start to ready (s)": started[OURS][1],
         "peak memory (GB)": peaks,
         **{
             m: {n: _summary(each, runs[OURS]) for n, each in runs.items()}
@@ -119,7 +132,7 @@ def _summary(theirs: list[float], ours: list[float]) -> dict[str, Any]:
     return {"seconds": median(theirs), "over ours": median(ratios), "by round": str(ratios)}
 
 
-def plot(results: dict[str, Any], names: list[str], file: str) -> None:
+def plot(results: dict[str, Any], names: list[str], model: str, file: str) -> None:
     figure = Figure((9.5, 2.8), layout="constrained")
     titles = (
         "First token, 640x480 photo (s)",
@@ -137,22 +150,23 @@ def plot(results: dict[str, Any], names: list[str], file: str) -> None:
             title=title, xticks=[], xlim=(0, 1.25 * max(values)), ylim=(len(names) - 0.5, -0.5)
         )
         axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.suptitle("Qwen3-VL-2B's true size, seeded weights. Shorter is better.", fontsize=9)
+    figure.suptitle(f"{model}'s true size, seeded weights. Shorter is better.", fontsize=9)
     figure.savefig(file, dpi=110)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--beside", nargs="+", choices=list(CONTENDERS)[1:], default=USUAL[1:])
-    parser.add_argument("--only", choices=MEASURES, metavar="MEASURE")
+    parser.add_argument("--model", choices=MODELS, default=DEFAULT_MODEL)
+    parser.add_argument("--beside", nargs="+", choices=contenders(MODELS[DEFAULT_MODEL], False))
+    parser.add_argument("--only", nargs="+", choices=MEASURES, metavar="MEASURE")
+    parser.add_argument("--cold", action="store_true", help="start ours with nothing cached")
     parser.add_argument("--plot", default=str(WORK / "performance.png"))
     arguments = parser.parse_args()
-    measured = run(
-        [OURS, *arguments.beside],
-        arguments.rounds,
-        (arguments.only,) if arguments.only else MEASURES,
-    )
+    everyone = contenders(MODELS[arguments.model], arguments.cold)
+    chosen = [OURS, *(arguments.beside or usual_peers(arguments.model))]
+    wanted = arguments.only or list(MEASURES)
+    measured = run({name: everyone[name] for name in chosen}, arguments.rounds, wanted)
     print(json.dumps(measured, indent=1))
     if not arguments.only:
-        plot(measured, [OURS, *arguments.beside], arguments.plot)
+        plot(measured, chosen, arguments.model, arguments.plot)

@@ -45,7 +45,8 @@ def server_command(checkpoint: Path, threads: int, kind: str) -> list[object]:
         _run("cmake", "-S", SOURCE, "-B", SOURCE / "build", *options)
         targets = "--target", server.name, quantizer.name
         _run("cmake", "--build", SOURCE / "build", "--parallel", threads, *targets)
-    text, encoder = WORK / "model-q8_0.gguf", WORK / "mmproj-q8_0.gguf"
+    (files := WORK / f"{checkpoint.name}-gguf").mkdir(exist_ok=True)
+    text, encoder = files / "model-q8_0.gguf", files / "mmproj-q8_0.gguf"
     for file, flags in (text, []), (encoder, ["--mmproj"]):
         if not file.exists():
             _run(*pip, "install", "--upgrade", "--target", WORK / "converter", "sentencepiece")
@@ -60,7 +61,7 @@ def server_command(checkpoint: Path, threads: int, kind: str) -> list[object]:
                 file,
                 *flags,
             )
-    if not (model := WORK / f"model-{kind.lower()}.gguf").exists():
+    if not (model := files / f"model-{kind.lower()}.gguf").exists():
         _run(quantizer, "--allow-requantize", text, model, kind)
     return [
         *(server, "--model", model, "--mmproj", encoder, "--host", "127.0.0.1", "--port", "{port}"),
