@@ -15,8 +15,10 @@ from .kv_cache.caches import Caches
 from .model import Model
 from .model_runner import ModelRunner
 from .prefill import Prefill, SpecialTokens
+from .runners.fused import FusedDecoder
 from .sampler import SamplingParams
 from .scheduler import Scheduler
+from .tuning import tune_prefetching
 
 _QUESTION = {"role": "user", "content": [{"type": "image"}, text_part("Describe this image.")]}
 
@@ -24,6 +26,8 @@ _QUESTION = {"role": "user", "content": [{"type": "image"}, text_part("Describe 
 @torch.inference_mode()
 def warm_up(model: Model, prompts: PromptBuilder, roughly: bool = False) -> CostModel:
     """Run the model, and give its speed. Rough costs do if no request can have a deadline."""
+    if isinstance(model.decoder, FusedDecoder):
+        tune_prefetching(model.decoder.matrices)
     rough = _describe_a_picture(model, prompts, budget=4, tokens=2)
     return rough if roughly else _describe_a_picture(model, prompts, budget=100, tokens=4)
 

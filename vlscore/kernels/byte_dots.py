@@ -16,7 +16,6 @@ from .simd import (
     Block,
     by_row,
     call_llvm,
-    emit_prefetch,
     joined,
     larger,
     load_row,
@@ -87,7 +86,7 @@ def _add_to_int16(b: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
 
 @word
 def add_byte_dots(
-    typing: Any, sums: Any, left: Any, stride: Any, right: Any, bits: Any, run: Any, look_ahead: Any
+    typing: Any, sums: Any, left: Any, stride: Any, right: Any, bits: Any, run: Any
 ) -> Any:
     """`sums + left @ right`, over `step(run)` inputs.
 
@@ -99,9 +98,6 @@ def add_byte_dots(
 
     def unsigned_quad(b: Any, at: Any, quad: int) -> list[Any]:
         line, nibble = divmod(quad, 8 // bits.literal_value)
-        if look_ahead.literal_value and not nibble:
-            for offset in range(line * line_bytes, (line + 1) * line_bytes, 64):
-                emit_prefetch(b, b.gep(at, [I32(offset + look_ahead.literal_value)]))
         packed = load_row(b, at, I32(line_bytes), line, ir.VectorType(I32, sums.lanes))
         if bits.literal_value == 4:
             shift, mask = (packed.type([n] * sums.lanes) for n in (4 * nibble, 0x0F0F0F0F))
@@ -119,7 +115,7 @@ def add_byte_dots(
                 rows[number] = _row(b, [add(b, part, column, signed) for part, column in pairs])
         return cgutils.pack_array(b, rows)
 
-    return sums(sums, left, stride, right, bits, run, look_ahead), emit
+    return sums(sums, left, stride, right, bits, run), emit
 
 
 @word

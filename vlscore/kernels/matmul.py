@@ -26,7 +26,7 @@ _CACHED_BYTES = 640_000  # of activations, which stay in cache while the panels 
 _JOBS_A_THREAD = 16  # enough to even out a thread that falls behind
 
 # The fields of a matrix's header.
-PANELS, QUANTIZER, MATMUL, TILE_BYTES, INPUT_FACTORS = range(5)
+PANELS, QUANTIZER, MATMUL, TILE_BYTES, INPUT_FACTORS, LOOK_AHEAD = range(6)
 
 
 class Call(NamedTuple):
@@ -43,6 +43,7 @@ class Call(NamedTuple):
     tiles: int  # the quantized activations, a tile of ROWS rows after another
     tile_bytes: int
     panels: int
+    look_ahead: int  # how many bytes ahead to prefetch them, or 0 for not at all
     out: int
     out_width: int
     add: bool  # to `out`, as a residual
@@ -50,7 +51,7 @@ class Call(NamedTuple):
     counters: int  # of the rows and of the matmul's jobs that threads have claimed
 
 
-SIGNATURE = numba.void(numba.typeof(Call(0, 0, 0, 0, 0, 0, 0.0, 0, 0, 0, 0, 0, 0, False, 0, 0)))
+SIGNATURE = numba.void(numba.typeof(Call._make([0] * 6 + [0.0] + [0] * 7 + [False, 0, 0])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +148,7 @@ def linear(
         aligned,
         tile_bytes,
         header[PANELS],
+        header[LOOK_AHEAD],
         address(out),
         out.shape[1],
         add,

@@ -9,12 +9,13 @@ import numpy as np
 from numpy import float32, int8
 from numpy.typing import NDArray
 
-from .matmul import BIAS_BYTES, Format, linear
+from .matmul import BIAS_BYTES, LOOK_AHEAD, Format, linear
 from .prologue import PLAIN
 from .target import BLOCK, PANEL
 
 Floats = NDArray[np.float32]
 Bytes = NDArray[np.int8]
+USUAL_LOOK_AHEAD = 1024
 
 
 def padded(count: int, multiple: int = BLOCK) -> int:
@@ -80,8 +81,12 @@ class Matrix:
     def _header(self) -> NDArray[np.int64]:
         functions = [function.address for function in self.format.entry_points]
         tile_bytes = self._groups * self.format.activation_bytes
-        factors = self._input_factors.ctypes.data
-        return np.array([self.panels.ctypes.data, *functions, tile_bytes, factors], np.int64)
+        panels, factors = self.panels.ctypes.data, self._input_factors.ctypes.data
+        return np.array([panels, *functions, tile_bytes, factors, USUAL_LOOK_AHEAD], np.int64)
+
+    def set_look_ahead(self, distance: int) -> None:
+        """Prefetch the weights so many bytes ahead, or not at all if that is 0."""
+        self._header[LOOK_AHEAD] = distance
 
     @property
     def address(self) -> int:

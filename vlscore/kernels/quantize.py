@@ -24,6 +24,7 @@ from .simd import (
     load,
     maximum,
     pointer,
+    prefetch,
     scratch,
     square_root,
     store,
@@ -86,14 +87,20 @@ def byte_dot(
     run: int,
     look_ahead: int,
 ) -> Any:
-    """The exact sums, as floats, of `rows` signed rows of `length` times a panel."""
+    """The exact sums, as floats, of `rows` signed rows of `length` times a panel.
+
+    It prefetches the panel `look_ahead` bytes ahead, or not at all if that is 0.
+    """
     span, earlier = 2 * run if run else length, scratch(TILE_SIZE, int32)
     sums = zeros(int32, PANEL, rows)
     for start in range(0, length, span):
         sums = zeros(int32, PANEL, rows) + load(terms, 1, rows, TERMS)
         for first in range(start, start + span, _step(run)):
             line = unsigned + first * (PANEL * bits // 8)
-            sums = add_byte_dots(sums, signed + first, length, line, bits, run, look_ahead)
+            if look_ahead:
+                for offset in range(0, _step(run) * PANEL * bits // 8, 64):
+                    prefetch(line + (look_ahead + offset))
+            sums = add_byte_dots(sums, signed + first, length, line, bits, run)
         if run:
             sums = widen(sums, load(terms + MULTIPLIERS, 1, rows, TERMS))
         if start:

@@ -35,7 +35,6 @@ from .simd import (
 from .target import BLOCK, PANEL, ROWS, TILE_SIZE, inlined, kernel, routine
 
 GROUP = SIZE
-LOOK_AHEAD = 1024  # bytes. At twice that, a decode step was 7% slower on Zen 3
 TERMS_AT, SCALES_AT = GROUP * ROWS, (GROUP + 4 * TERMS) * ROWS  # offsets in a tile's group
 ACTIVATION_BYTES = -(-(SCALES_AT + 4 * ROWS) // 64) * 64
 
@@ -127,13 +126,14 @@ def _quantize(call: Call, bits: int, run: int) -> None:
 
 @inlined
 def _microkernel(
-    tile: Any, panel: Any, groups: int, sums: Any, rows: int, bits: int, run: int
+    tile: Any, panel: Any, groups: int, sums: Any, rows: int, bits: int, run: int, look_ahead: int
 ) -> None:
     store(sums, zeros(float32, PANEL, rows), PANEL)
     for _ in range(groups):
         terms, weights = pointer(tile + TERMS_AT, int32), panel + 2 * PANEL
-        exact = byte_dot(tile, terms, weights, GROUP, rows, bits, run, LOOK_AHEAD)
-        prefetch(panel + LOOK_AHEAD)
+        exact = byte_dot(tile, terms, weights, GROUP, rows, bits, run, look_ahead)
+        if look_ahead:
+            prefetch(panel + look_ahead)
         weight_scales = from_bfloat16(load(pointer(panel, int16), PANEL, 1, 0))
         scaled = exact * weight_scales
         scales = load(pointer(tile + SCALES_AT, float32), 1, rows, 1)
@@ -151,18 +151,20 @@ def _matmul(call: Call, bits: int, run: int) -> None:
             return
         for column in panels:
             panel = pointer(call.panels, int8) + column * (biases + BIAS_BYTES)
+            look_ahead = call.look_ahead
             for number in tiles:
                 tile = pointer(call.tiles, int8) + number * call.tile_bytes
                 rows = call.rows - number * ROWS
                 if rows > TWO_THIRDS:
-                    _microkernel(tile, panel, groups, sums, ROWS, bits, run)
+                    _microkernel(tile, panel, groups, sums, ROWS, bits, run, look_ahead)
                 elif rows > THIRD:
-                    _microkernel(tile, panel, groups, sums, TWO_THIRDS, bits, run)
+                    _microkernel(tile, panel, groups, sums, TWO_THIRDS, bits, run, look_ahead)
                 elif rows > 1:
-                    _microkernel(tile, panel, groups, sums, THIRD, bits, run)
+                    _microkernel(tile, panel, groups, sums, THIRD, bits, run, look_ahead)
                 else:
-                    _microkernel(tile, panel, groups, sums, 1, bits, run)
+                    _microkernel(tile, panel, groups, sums, 1, bits, run, look_ahead)
                 epilogue(call, sums, panel + biases, number, column)
+                look_ahead = 0  # the other tiles find the panel in the cache
 
 
 # Numba caches a function by its name, so each format has its own three.
