@@ -2,7 +2,8 @@
 
 import json
 import random
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from itertools import islice, takewhile
 from unittest import mock
 
 import pytest
@@ -14,6 +15,7 @@ from vlscore.contract.reply import Reply
 from vlscore.engine.sequence import Sequence
 from vlscore.media.workers.reader import FileReader
 from vlscore.service.call import ClientGone
+from vlscore.wire.pages_stream import page_events
 from vlscore.wire.scoring import read_scoring
 
 from ..support.pdfs import one_page, printed
@@ -232,6 +234,26 @@ def test_a_stream_has_each_page_and_then_the_rest(server):
     assert [json.loads(page)["result"] for page in pages] == [p["result"] for p in whole["pages"]]
     assert (json.loads(last)["next_pages"], done) == (None, "[DONE]")
     assert server.post(body | {"stream": True, "pages": "9"})[0] == 400
+
+
+@pytest.mark.parametrize("task", [{"each_page": True}, {"convert": "text"}])
+def test_partial_text_comes_while_a_page_is_written_and_only_if_asked_for(score, task):
+    def partial_texts(**fields):
+        fields |= task | {"file": document(2), "pages": "2", "max_image_tokens": 6, "stream": True}
+        request = read_scoring(fields, score.service.settings)
+        with (
+            writing(score, "Word by word"),
+            never_ending({1}),
+            score.service.admission.enter() as ticket,
+            closing(page_events(score.service.start(request, ticket), "tiny", False)) as events,
+        ):
+            sent = (json.loads(event[6:]) for event in events if event.startswith("data"))
+            return list(islice(takewhile(lambda event: "partial_text" in event, sent), 1))
+
+    [first] = partial_texts(partial_text=True, deadline_ms=30_000)
+    assert (first["file"], first["page"], first["partial_text"][0]) == (0, 2, "W")
+    assert not partial_texts(deadline_ms=1000)
+    assert score(file=document(1), partial_text=True, **task)["error"]["param"] == "partial_text"
 
 
 def test_pages_are_read_as_they_are_spelt():

@@ -204,3 +204,6 @@ class RequestFields(QuestionFields, SharedFields):
         False, description="Convert a page from the PDF's own text, if that is sound."
     )
     stream: bool = Field(False, description="Send each page as an event, as it ends.")
+    partial_text: bool = Field(
+        False, description="With `stream`, also send each page's text while it is being written."
+    )

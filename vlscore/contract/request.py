@@ -137,13 +137,22 @@ class ToolCall(NamedTuple):
     arguments: str  # JSON
 
 
+class PartialText(NamedTuple):
+    """The whole text so far of a page that is being written. The finished page may differ."""
+
+    file: int
+    page: int
+    text: str
+
+
 class Delta(NamedTuple):
-    """What an answer has gained, and will never take back."""
+    """What an answer has gained. Only its `partial` may be taken back."""
 
     content: str = ""
     reasoning: str = ""
     call: ToolCall | None = None
     logprobs: Sequence[Logprob] = ()
+    partial: PartialText | None = None  # only if the request has `partial_text`
 
 
 @dataclass

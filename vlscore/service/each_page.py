@@ -15,16 +15,26 @@ from typing import NamedTuple
 from processing.errors import RequestError
 from processing.pages import MOST_PAGES, Pages
 
-from ..contract.request import Answer, Delta, Outcome, PageOutcome, Paging, Request, Timings
+from ..contract.request import (
+    Answer,
+    Delta,
+    Outcome,
+    PageOutcome,
+    Paging,
+    PartialText,
+    Request,
+    Timings,
+)
 from ..engine.cache_scope import CacheScope
 from ..engine.faults import log_fault
 from ..media.page_reader import PageReader
 from ..media.workers.reader import FileReader
-from ..tasks.convert import text_layer_answer
+from ..tasks.converted_page import text_layer_answer
 from .admission import Ticket
 from .call import Call, ClientGone
 from .launch import Launch
 from .pace import Pace
+from .partial_text import PageInProgress
 from .runtime import Runtime
 
 _MOST_AHEAD = 64  # pages that have begun, and wait for an earlier one
@@ -48,6 +58,7 @@ class _Begun(NamedTuple):
     future: Future[Outcome | RequestError]
     call: Call | None = None
     ticket: Ticket | None = None
+    progress: PageInProgress | None = None
 
 
 def places_of(request: Request, reader: FileReader) -> list[Place]:
@@ -132,10 +143,17 @@ class PagedCall:
             self.cancel()
 
     def deltas(self) -> Iterator[Delta]:
-        """Each page's text, whole."""
+        """Each page's text, whole, and between those any partial texts."""
         for page in self.pages():
+            yield from (Delta(partial=text) for text in self.partial_texts())
             answers = page.answers() if page else []
             yield Delta("".join(f"{answer.text}\n\n" for answer in answers))
+
+    def partial_texts(self) -> Iterator[PartialText]:
+        """With `partial_text`, the text of each page that has grown since the last call."""
+        for begun in self._window if self._request.fields.partial_text else ():
+            if begun.progress and (text := begun.progress.news()):
+                yield PartialText(begun.place.file, begun.place.page, text)
 
     def cancel(self) -> None:
         self._ended = True
@@ -231,7 +249,9 @@ class PagedCall:
             ticket.close()
             raise
         self._pace.began(ticket)
-        return _Begun(place, self._threads.submit(_follow, call, ticket), call, ticket)
+        progress = PageInProgress(self._runtime.text_processor.plugin.transcription, self._convert)
+        future = self._threads.submit(_follow, call, ticket, progress)
+        return _Begun(place, future, call, ticket, progress)
 
     def _is_unwanted(self) -> bool:
         return self._ended or self._gone()
@@ -281,9 +301,11 @@ def _done(result: Outcome | RequestError) -> Future[Outcome | RequestError]:
     return future
 
 
-def _follow(call: Call, ticket: Ticket) -> Outcome | RequestError:
+def _follow(call: Call, ticket: Ticket, progress: PageInProgress) -> Outcome | RequestError:
     try:
         with ticket:
+            for delta in call.deltas():
+                progress.add(delta.content)
             outcome = call.outcome()
     except ClientGone:
         raise

@@ -14,6 +14,8 @@ def page_events(call: PagedCall, model: str, named: bool) -> Iterator[str]:
     """Every event but the last, `DONE`."""
     last_sent = -float(KEEP_ALIVE_SECONDS)  # so that the headers go out at once
     for page in call.pages():
+        for file, number, text in call.partial_texts():
+            yield event({"file": file, "page": number, "partial_text": text})
         if page or time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
             yield event(page_reply(page, model, named).as_json()) if page else KEEP_ALIVE
             last_sent = time.monotonic()

@@ -118,6 +118,9 @@ class ScoringRequest(RequestFields):
         if self.stream and not name:
             message = "`stream` sends pages, and needs `each_page`. To stream tokens, send a chat."
             raise RequestError("invalid_request", message, "stream")
+        if self.partial_text and (not self.stream or self.questions):
+            message = "`partial_text` needs `stream`, and takes no `questions`."
+            raise RequestError("invalid_request", message, "partial_text")
         if name and (not uploads or any(file.is_video for file in uploads)):
             message = f"`{name}` needs documents or pictures, and takes no clip."
             raise RequestError("invalid_request", message, name)
