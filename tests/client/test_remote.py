@@ -5,20 +5,23 @@ import re
 import subprocess
 import threading
 import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
 from processing.errors import RequestError, StartupError
+from vlscore.client.base import Stopped
 from vlscore.client.remote import Remote
 from vlscore.contract.request import Upload
 from vlscore.contract.settings import Settings
 from vlscore.wire.scoring import ScoringRequest
 
 from ..support.commands import WITHOUT_TORCH, document, invoke, rows_of
-from ..support.front_door import HANG_UP, KEY, front_door, refusal, relayed
+from ..support.front_door import HANG_UP, KEY, events, front_door, refusal, relayed
 from ..support.pictures import b64, clip, mosaic
-from ..support.server import ROOT, free_port
+from ..support.server import ROOT, free_port, wait_for
 
 COMMANDS = "ask", "batch", "convert", "eval"
 
@@ -119,7 +122,10 @@ def test_a_wrong_key_stops_each_command_and_costs_no_file(name, commands, door, 
         ((413, {}, "<html>"), 1, RequestError, "smaller file"),
         ((500, {}, ""), 5, RequestError, "answered 500"),
         ((503, {}, ""), 9, StartupError, "answered 503"),
-        (relayed(502, "<html>"), 9, StartupError, r"424 \(its container's 502\)"),
+        (relayed(502, "<html>"), 16, StartupError, r"424 \(its container's 502\)"),
+        ((424, {}, ""), 16, StartupError, "has not come back"),
+        (relayed(0, "upstream connect error"), 16, StartupError, "has not come back"),
+        (relayed(500, "<html>"), 5, RequestError, "container's 500"),
         (relayed(404, ""), 1, StartupError, "scoring URI"),
         ((200, {}, "<html>"), 1, StartupError, "not a vlscore reply"),
         ((200, {}, {"predictions": []}), 1, StartupError, "not a vlscore reply"),
@@ -133,7 +139,7 @@ def test_each_failure_is_tried_a_bounded_number_of_times(
     with pytest.raises(kind, match=words):
         ask(door)
     assert len(door.requests) == tries
-    assert pauses == pytest.approx([0.5, 1, 2, 4, 8, 16, 30, 30][: tries - 1], abs=0.25)
+    assert pauses == pytest.approx([0.5, 1, 2, 4, 8, 16, *[30] * 9][: tries - 1], abs=0.25)
 
 
 def test_a_runs_requests_share_a_cache_key_that_no_other_run_has(door):
@@ -215,11 +221,62 @@ def test_an_error_names_the_file_as_a_local_one_does(door, tmp_path, words):
         invoke("ask", tmp_path / "good.png", tmp_path / "bad.png", "--endpoint", door.url, *words)
 
 
+def test_streamed_pages_add_up_to_the_services_own_reply_and_a_break_is_retried(door):
+    fields = {"convert": "markdown", "max_new_tokens": 4, "max_image_tokens": 16}
+    request = ScoringRequest.read(fields | {"stream": True, "partial_text": True}, Settings())
+    begun = {"file": 0, "page": 1, "partial_text": "So far"}
+    door.script += [events(begun), events(refusal("overloaded")[2])]
+    heard, upload = [], Upload(document(2), "a.pdf")
+    with Remote(Settings(), door.url) as client:
+        first, *_, reply = client.stream(request, [upload], on_retry=heard.append)
+    assert first.partial == (0, 1, "So far")
+    assert steady(reply.as_json()) == steady(
+        door.behind.post(fields | {"file": b64(upload.data)})[1]
+    )
+    assert heard == [
+        "The endpoint broke off its answer. Trying again (2 of 9).",
+        "The endpoint is busy. Trying again (3 of 9).",
+    ]
+
+
+@pytest.mark.parametrize("fields", [{}, {"each_page": True}, {"recheck": False}])
+def test_stop_hangs_up_and_the_service_drops_the_work(server, fields):
+    def dropped():
+        return sum(line["status"] == 499 for line in server.request_lines())
+
+    def is_at_work():
+        with urllib.request.urlopen(server.url + "/metrics") as response:
+            return re.search(r"(?m)^vlscore_requests_active\S* 1", response.read().decode())
+
+    endless = {"max_tokens": 9000, "stop_on_repetition": False, "max_image_tokens": 16}
+    request, stop = ScoringRequest.read(fields | endless, Settings()), threading.Event()
+    before = dropped()
+    with Remote(Settings(), server.url) as client, ThreadPoolExecutor() as pool:
+        asked = pool.submit(list, client.stream(request, [Upload(document(1), "a.pdf")], stop))
+        wait_for(is_at_work)
+        stop.set()
+        with pytest.raises(Stopped):
+            asked.result(60)
+        wait_for(lambda: dropped() > before)
+
+
+def test_stop_ends_the_retries(door):
+    door.intercept, stop = lambda _: (429, {"Retry-After": 30}, ""), threading.Event()
+    request = ScoringRequest.read({"prompt": "Go"}, Settings())
+    with Remote(Settings(), door.url) as client, pytest.raises(Stopped):
+        list(client.stream(request, [], stop, on_retry=lambda _: stop.set()))
+    assert len(door.requests) == 1
+
+
+def test_a_proxy_that_cannot_be_used_is_named(monkeypatch):
+    monkeypatch.setenv("https_proxy", "ftp://127.0.0.1:1")
+    with pytest.raises(StartupError, match="HTTPS_PROXY"):
+        Remote(Settings(), "https://127.0.0.1:1")
+
+
 def test_a_stream_that_breaks_off_is_no_answer(door):
     chunk = {"choices": [{"delta": {"content": "The total is 1"}}]}
-    door.script.append(
-        (200, {"Content-Type": "text/event-stream"}, f"data: {json.dumps(chunk)}\n\n")
-    )
+    door.script.append(events(chunk))
     with pytest.raises(StartupError, match="broke off"):
         invoke("ask", "--prompt", "Go", "--endpoint", door.url)
 

@@ -11,8 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from processing.errors import RequestError
 
-KEY = "not-a-real-key-0123456789"
+KEY = "not-a-real/key+0123456789="
 HANG_UP = "hang up"
+_ENDLESS = 10**9
 
 
 def relayed(status, body):
@@ -22,6 +23,18 @@ def relayed(status, body):
 def refusal(code, message="It went wrong."):
     status = {"overloaded": 429, "internal_error": 500}.get(code, 400)
     return relayed(status, RequestError(code, message).as_json())
+
+
+def events(*values):
+    """A response that streams these values, or these texts as they are."""
+    texts = (value if isinstance(value, str) else json.dumps(value) for value in values)
+    return 200, {"Content-Type": "text/event-stream"}, "".join(f"data: {t}\n\n" for t in texts)
+
+
+def held(response):
+    """The response as the start of one that never ends, until the client hangs up."""
+    status, headers, body = response
+    return status, headers | {"Content-Length": _ENDLESS}, body
 
 
 class FrontDoor(ThreadingHTTPServer):
@@ -35,6 +48,7 @@ class FrontDoor(ThreadingHTTPServer):
         self.script = deque()  # (status, headers, body) or HANG_UP, for the next requests
         self.intercept = lambda request: None  # the same, by request
         self.rewrite = lambda reply: reply  # what is done to a scoring reply
+        self.hung_up = threading.Event()  # on a response that is `held`
 
     def respond(self, headers, request):
         self.requests.append(request)
@@ -64,10 +78,14 @@ class _Handler(BaseHTTPRequestHandler):
         content = (body if isinstance(body, str) else json.dumps(body)).encode()
         with suppress(ConnectionError):
             self.send_response(status)
-            for name, value in (headers | {"Content-Length": len(content)}).items():
+            for name, value in ({"Content-Length": len(content)} | headers).items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(content)
+        if headers.get("Content-Length") == _ENDLESS:
+            with suppress(ConnectionError):
+                self.rfile.read(1)
+            self.server.hung_up.set()
 
     def log_message(self, *_):
         pass

@@ -11,7 +11,8 @@ from ..contract.reply import Reply
 from ..contract.request import Delta, Upload
 from ..contract.settings import Settings
 from ..wire.scoring import ScoringRequest
-from .failures import json_object, refusal_in
+from .failures import refusal_in
+from .redaction import Redactor
 
 _SHARED = GenerationFields.model_fields.keys() | SharedFields.model_fields.keys()
 _TRANSLATED = {"prompt", "system", "max_new_tokens"}
@@ -59,10 +60,11 @@ def _part(part: dict[str, Any], uploads: list[Upload]) -> dict[str, Any]:
     return {"type": kind, kind: {"url": b64encode(upload.data).decode()}}
 
 
-def read_events(events: Iterable[str]) -> Iterator[Delta | Reply]:
+def read_chat(chunks: Iterable[dict[str, Any]], redactor: Redactor) -> Iterator[Delta | Reply]:
     """A streamed chat's deltas, and last the scoring reply that they add up to."""
     reply: dict[str, Any] = {"result": ""}
-    for chunk in map(json_object, events):
+    content = reasoning = ""  # held back, since a key could come a few characters at a time
+    for chunk in chunks:
         if refusal := refusal_in(chunk):
             raise refusal
         reply |= {key: chunk[key] for key in _CIRCUMSTANCES if key in chunk}
@@ -72,12 +74,16 @@ def read_events(events: Iterable[str]) -> Iterator[Delta | Reply]:
             reply["usage"] = usage | cached
         for choice in chunk.get("choices", ()):
             new = choice["delta"]
-            delta = Delta(new.get("content") or "", new.get("reasoning") or "")
+            new_content, content = redactor.split(content + (new.get("content") or ""))
+            new_reasoning, reasoning = redactor.split(reasoning + (new.get("reasoning") or ""))
+            if "finish_detail" in choice:
+                reply["finish_reason"] = choice["finish_detail"]
+                new_content += redactor.text(content)
+                new_reasoning += redactor.text(reasoning)
+            delta = Delta(new_content, new_reasoning)
             reply["result"] += delta.content
             if delta.reasoning:
                 reply["reasoning"] = reply.get("reasoning", "") + delta.reasoning
-            if "finish_detail" in choice:
-                reply["finish_reason"] = choice["finish_detail"]
             yield delta
     if "finish_reason" not in reply:
         raise StartupError("The endpoint's answer broke off. Ask again.")

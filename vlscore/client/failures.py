@@ -1,6 +1,7 @@
 """What an endpoint's status means. Azure's front door relays each of our errors as a 424."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Any, get_args
 
@@ -8,10 +9,13 @@ import httpx2
 
 from processing.errors import Code, RequestError, StartupError, quoted
 
-# With the back-off, these come to about 1.5 seconds, 8 seconds and 90 seconds.
-FEW_TRIES, SOME_TRIES, MANY_TRIES = 3, 5, 9
+from .redaction import Redactor
+
+# With the back-off, these come to about 1.5 seconds, 8 seconds, 90 seconds and 5 minutes.
+FEW_TRIES, SOME_TRIES, MANY_TRIES, RESTART_TRIES = 3, 5, 9, 16
 _OUR_STATUS = "ms-azureml-model-error-statuscode"
 _KEY = "Set VLSCORE_KEY to the endpoint's key, or to a token that has not expired."
+_DOWN = "Its container has not come back. See why with: az ml online-deployment get-logs"
 _CURES = {
     401: _KEY,
     403: _KEY,
@@ -60,26 +64,36 @@ def refusal_in(body: dict[str, Any]) -> Refusal | None:
     return None
 
 
-def failure(response: httpx2.Response, text: str) -> Exception:
-    """The exception for a response that holds no reply. `text` is its body."""
+def retried_if_curable(refusal: Refusal, pause: float = 0.0) -> Exception:
+    """The refusal itself, or a `Transient` if another try may fare better."""
+    if refusal.code == "overloaded":
+        final = StartupError(f"The endpoint stayed busy. {refusal}")
+        return Transient("is busy", MANY_TRIES, final, True, pause)
+    if refusal.as_json()["error"]["retryable"]:
+        return Transient(f"failed ({refusal.code})", SOME_TRIES, refusal, pause=pause)
+    return refusal
+
+
+def failure(response: httpx2.Response, redactor: Redactor) -> Exception:
+    """The exception for a response that holds no reply."""
     inner = response.headers.get(_OUR_STATUS, "")
-    status = int(inner) if inner.isdecimal() else response.status_code
+    status = int(inner) if re.fullmatch("[1-5][0-9][0-9]", inner) else response.status_code
     after = response.headers.get("retry-after", "")
     pause = float(after) if after.isdecimal() else 0.0
-    if refusal := refusal_in(json_object(text)):
-        if refusal.code == "overloaded":
-            final = StartupError(f"The endpoint stayed busy. {refusal}")
-            return Transient("is busy", MANY_TRIES, final, True, pause)
-        if refusal.as_json()["error"]["retryable"]:
-            return Transient(f"failed ({refusal.code})", SOME_TRIES, refusal, pause=pause)
-        return refusal
+    if refusal := refusal_in(redactor.json(json_object(response.text))):
+        return retried_if_curable(refusal, pause)
 
     relayed = f" (its container's {status})" if status != response.status_code else ""
     cause = f"answered {response.status_code}{relayed}"
-    said = f"The endpoint {cause}" + (f": {quoted(text.strip(), 200)}." if text.strip() else ".")
+    # The refusal of a key is likely to quote it, in some form that we may not know.
+    text = "" if status in (401, 403) else redactor.text(response.text).strip()
+    said = f"The endpoint {cause}" + (f": {quoted(text, 200)}." if text else ".")
     if status == 413:
         return RequestError("too_large", f"{said} Send a smaller file.")
-    if status in (424, 500):  # perhaps this one file's doing, so the others go on
+    if response.status_code == 424 and (status == 424 or status > 500):  # our code did not answer
+        final = StartupError(f"{said} {_DOWN}")
+        return Transient(f"{cause}, and may be restarting", RESTART_TRIES, final, pause=pause)
+    if status == 500:  # perhaps this one file's doing, so the others go on
         return Transient(cause, SOME_TRIES, RequestError("internal_error", said), pause=pause)
     if status < 300:
         return StartupError(f"{said} That is not a vlscore reply. {_CURES[404]}")

@@ -4,13 +4,12 @@ import json
 import logging
 import re
 from base64 import b64encode
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx2
-import tenacity
 from pydantic import ValidationError
 
 from processing.errors import StartupError
@@ -19,19 +18,21 @@ from ..contract.reply import Reply
 from ..contract.request import Delta, Upload
 from ..contract.settings import Settings
 from ..wire.scoring import ScoringRequest
-from .base import Client, Stopped
-from .chat_stream import as_chat, file_params, read_events
+from .base import Client
+from .chat_stream import as_chat, file_params, read_chat
 from .failures import FEW_TRIES, MANY_TRIES, Refusal, Transient, failure, json_object
+from .hang_up import hanging_up_on
+from .page_stream import read_pages
+from .redaction import Redactor
+from .retries import OnRetry, attempts
 from .throttle import Throttle
 
 _WIDTH = 4  # what Azure lets into one instance of deployment.yml
 _CONNECT_SECONDS = 10
 _LATE_SECONDS = 30  # past the deadline, after which no reply will come
-_LONGEST_PAUSE = 30
-_BACK_OFF = tenacity.wait_exponential(0.5, _LONGEST_PAUSE) + tenacity.wait_random(0, 0.25)
+_LEAST_QUERY_KEY = 20  # characters; a shorter value in the URL's query is a version or a name
 _JSON = {"Content-Type": "application/json"}
 _LOOPBACK = re.compile(r"localhost|127\.[0-9.]+|::1")
-_Result = TypeVar("_Result")
 
 log = logging.getLogger("vlscore")
 
@@ -43,9 +44,9 @@ def _scoring_url(text: str) -> httpx2.URL:
     except httpx2.InvalidURL:
         url = httpx2.URL()
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
-        raise StartupError(f"--endpoint should be a URL, {example}.")
+        raise StartupError(f"The endpoint should be a URL, {example}.")
     if url.userinfo:
-        raise StartupError("--endpoint holds a name or a password. Put the key in VLSCORE_KEY.")
+        raise StartupError("The URL holds a name or a password. Put the key in VLSCORE_KEY.")
     return url.copy_with(path=url.path.rstrip("/") or "/score", fragment=None)
 
 
@@ -54,7 +55,7 @@ def _key(settings: Settings) -> str:
     given = settings.key.get_secret_value() if settings.key else ""
     key = re.sub(r"(?i)^bearer\s+", "", given.strip().strip("\"'"))
     if not re.fullmatch(r"[!-~]*", key):
-        raise StartupError("VLSCORE_KEY holds a space or a character that no key has.")
+        raise StartupError("The key (VLSCORE_KEY) holds a space or a character that no key has.")
     return key
 
 
@@ -69,12 +70,19 @@ class Remote(Client):
         is_secure = self._url.scheme == "https"
         if self._key and not is_secure and not _LOOPBACK.fullmatch(self._url.host):
             log.warning("warning: The key goes to %s unencrypted. Use https.", self._url.host)
-        self._http = httpx2.Client(
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-            follow_redirects=False,
-            trust_env=is_secure,  # a proxy could read the key in a plain request
-            limits=httpx2.Limits(max_connections=None),
-        )
+        in_query = [value for value in self._url.params.values() if len(value) >= _LEAST_QUERY_KEY]
+        self._redactor = Redactor([self._key, *in_query])
+        try:
+            self._http = httpx2.Client(
+                headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+                follow_redirects=False,
+                trust_env=is_secure,  # a proxy could read the key in a plain request
+                # Each request has a connection of its own, so that it can be hung up on.
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
+            )
+        except (ImportError, ValueError, httpx2.InvalidURL):
+            message = "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an http:// or https:// proxy."
+            raise StartupError(f"{message} Correct it, or unset it.") from None
 
     def __exit__(self, *_: object) -> None:
         self._http.close()
@@ -85,7 +93,43 @@ class Remote(Client):
     def answer(
         self, request: ScoringRequest, uploads: list[Upload], stop: Event | None = None
     ) -> Reply:
-        body = self.keyed(request).model_dump(by_alias=True, exclude_unset=True, exclude={"stream"})
+        *_, reply = self._score(request, uploads, stop, None)
+        assert isinstance(reply, Reply)
+        return reply
+
+    def stream(
+        self,
+        request: ScoringRequest,
+        uploads: list[Upload],
+        stop: Event | None = None,
+        on_retry: OnRetry | None = None,
+    ) -> Generator[Delta | Reply, None, None]:
+        """`stop` ends the retries, and hangs up on the endpoint. `on_retry` hears of each retry."""
+        if (body := as_chat(self.keyed(request), uploads, self.settings)) is None:
+            yield from self._score(request, uploads, stop, on_retry)
+            return
+        with ExitStack() as connection:
+            # Only the start is tried again, since a delta cannot be taken back.
+            with _naming(file_params(body, uploads)):
+                for attempt in attempts(stop, on_retry):
+                    with attempt:
+                        response = connection.enter_context(self._send(body, stop))
+            if _is_stream(response):
+                yield from read_chat(self._events_in(response), self._redactor)
+            else:
+                yield self._reply_in(response)
+
+    def _score(
+        self,
+        request: ScoringRequest,
+        uploads: list[Upload],
+        stop: Event | None,
+        on_retry: OnRetry | None,
+    ) -> Iterator[Delta | Reply]:
+        """Send a scoring request until it is answered. Gives any partial texts, then the reply."""
+        body = self.keyed(request).model_dump(by_alias=True, exclude_unset=True)
+        if not request.partial_text:
+            body.pop("stream", None)
         params = {}
         for field, is_video in ("file", False), ("video", True):
             own = [upload for upload in uploads if upload.is_video == is_video]
@@ -94,75 +138,76 @@ class Remote(Client):
             for number, upload in enumerate(own):
                 params[field if len(own) == 1 else f"{field}[{number}]"] = upload.param
         with _naming(params):
-            return _retrying(lambda: self._score(body, stop))
+            for attempt in attempts(stop, on_retry):
+                with attempt:
+                    yield from self._score_once(body, stop)
 
-    def stream(
-        self, request: ScoringRequest, uploads: list[Upload]
-    ) -> Generator[Delta | Reply, None, None]:
-        if (body := as_chat(self.keyed(request), uploads, self.settings)) is None:
-            yield self.answer(request, uploads)
-            return
-        with _naming(file_params(body, uploads)):
-            response = _retrying(lambda: self._send(body))
-        with closing(response):
-            if not _is_stream(response):
-                yield self._reply_in(response)
-                return
-            try:
-                events = httpx2.EventSource(response)
-                yield from read_events(self._without_key(event.data) for event in events)
-            except httpx2.RequestError:
-                raise StartupError("The endpoint's answer broke off. Ask again.") from None
-
-    def _score(self, body: dict[str, Any], stop: Event | None) -> Reply:
+    def _score_once(self, body: dict[str, Any], stop: Event | None) -> Iterator[Delta | Reply]:
         with self._throttle.slot() as was_shared:
-            if stop and stop.is_set():
-                raise Stopped
             try:
-                reply = self._reply_in(self._send(body))
+                with self._send(body, stop) as response:
+                    if body.get("stream") and _is_stream(response):
+                        reply = yield from read_pages(
+                            self._events_in(response), body.get("convert")
+                        )
+                    else:
+                        reply = self._reply_in(response)
                 if was_shared() and _ran_out_of_time(reply):  # which it might not alone
-                    final = StartupError("The endpoint stayed too slow. Lower --parallel.")
+                    final = StartupError("The endpoint stayed too slow. Lower `parallel`.")
                     raise Transient("ran out of time", MANY_TRIES + self.width, final, busy=True)
             except Transient as transient:
                 if transient.busy:
                     self._throttle.narrow()
                 raise
             self._throttle.count_answer()
-            return reply
+        yield reply
 
-    def _send(self, body: dict[str, Any]) -> httpx2.Response:
+    @contextmanager
+    def _send(self, body: dict[str, Any], stop: Event | None) -> Iterator[httpx2.Response]:
         """A response of status 200, which has been read unless it is the stream asked for."""
         seconds = (body.get("deadline_ms") or self.settings.deadline_ms) / 1000 + _LATE_SECONDS
         timeout = httpx2.Timeout(seconds, connect=_CONNECT_SECONDS)
-        request = self._http.build_request(
-            "POST", self._url, content=json.dumps(body), headers=_JSON, timeout=timeout
-        )
-        try:
-            response = self._http.send(request, stream=True)
-            self._has_answered = True
-            if response.status_code == 200 and body.get("stream") and _is_stream(response):
-                return response
-            with closing(response):
-                response.read()
-        except httpx2.RequestError as error:
-            # One that has answered before may be restarting. Otherwise the URL is likely wrong.
-            is_patient = self._has_answered and not isinstance(error, httpx2.ReadTimeout)
-            cause = f"gave no answer ({self._without_key(str(error)) or type(error).__name__})"
-            final = StartupError(f"{self.url} {cause}. Check the URL, and that the service is up.")
-            raise Transient(cause, MANY_TRIES if is_patient else FEW_TRIES, final) from None
-        if response.status_code != 200:
-            raise failure(response, self._without_key(response.text))
-        return response
+        with hanging_up_on(stop) as extensions, ExitStack() as connection:
+            request = self._http.build_request(
+                "POST",
+                self._url,
+                content=json.dumps(body),
+                headers=_JSON,
+                timeout=timeout,
+                extensions=extensions,
+            )
+            try:
+                response = connection.enter_context(closing(self._http.send(request, stream=True)))
+                self._has_answered = True
+                if not (
+                    response.status_code == 200 and body.get("stream") and _is_stream(response)
+                ):
+                    response.read()
+            except httpx2.RequestError as error:
+                raise self._no_answer(error) from None
+            if response.status_code != 200:
+                raise failure(response, self._redactor)
+            yield response
+
+    def _no_answer(self, error: httpx2.RequestError) -> Transient:
+        # One that has answered before may be restarting. Otherwise the URL is likely wrong.
+        is_patient = self._has_answered and not isinstance(error, httpx2.ReadTimeout)
+        cause = f"gave no answer ({self._redactor.text(str(error)) or type(error).__name__})"
+        final = StartupError(f"{self.url} {cause}. Check the URL, and that the service is up.")
+        return Transient(cause, MANY_TRIES if is_patient else FEW_TRIES, final)
+
+    def _events_in(self, response: httpx2.Response) -> Iterator[dict[str, Any]]:
+        """A stream's events. If it breaks off they just end, and their reader misses the last."""
+        with suppress(httpx2.RequestError):
+            for event in httpx2.EventSource(response):
+                yield self._redactor.json(json_object(event.data))
 
     def _reply_in(self, response: httpx2.Response) -> Reply:
         with suppress(ValidationError):
-            reply = Reply.model_validate(json_object(response.text))
+            reply = Reply.model_validate(self._redactor.json(json_object(response.text)))
             if reply.result is not None or reply.answers or reply.pages:
                 return reply
-        raise failure(response, self._without_key(response.text))
-
-    def _without_key(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+        raise failure(response, self._redactor)
 
 
 def _is_stream(response: httpx2.Response) -> bool:
@@ -172,25 +217,6 @@ def _is_stream(response: httpx2.Response) -> bool:
 def _ran_out_of_time(reply: Reply) -> bool:
     """Whether an answer was cut short, other than one that names the pages to go on from."""
     return any(a.finish_reason == "deadline" and not a.next_pages for a in reply.each_answer())
-
-
-def _retrying(attempt: Callable[[], _Result]) -> _Result:
-    def transient(state: Any) -> Transient:
-        error: Transient = state.outcome.exception()
-        return error
-
-    try:
-        return tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Transient),
-            stop=lambda state: state.attempt_number >= transient(state).tries,
-            wait=lambda state: max(_BACK_OFF(state), min(transient(state).pause, _LONGEST_PAUSE)),
-            before_sleep=lambda state: log.warning(
-                "The endpoint %s. Trying again in %.1f s.", transient(state), state.upcoming_sleep
-            ),
-            reraise=True,
-        )(attempt)
-    except Transient as last:
-        raise last.final from None
 
 
 @contextmanager
