@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from processing.errors import StartupError
 
 from ..client.base import Client
+from ..playground.proxy import without_a_proxy
 from .serve import HOST, check_port
 
 
@@ -26,6 +27,7 @@ def run(client: Client, port: int) -> None:
         print("Loading the model.", flush=True)
     with TemporaryDirectory(prefix="vlscore-ui-", ignore_cleanup_errors=True) as uploads:
         os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=uploads)
-        from ..playground.server import serve  # Gradio reads those as it is imported
+        with without_a_proxy():
+            from ..playground.server import serve  # Gradio reads those as it is imported
 
         serve(client, HOST, port, Path(uploads))

@@ -1,1 +1,1 @@
-"""`vlscore ui`: a page to try the service on. Only `page.py` and `server.py` need Gradio."""
+"""`vlscore ui`: a page to try the service on. `layout`, `page` and `server` need Gradio."""

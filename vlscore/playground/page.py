@@ -1,9 +1,8 @@
-"""The playground's page: its controls, and what each does."""
+"""What the page does: a handler for each of its controls."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,22 +10,25 @@ from typing import Any
 import gradio as gr
 
 from processing.errors import RequestError
+from processing.files import is_xml
 
 from ..batch.files import read_upload
 from ..client.base import Client
-from ..client.viewer import Viewer, boxes_in
-from ..contract.reply import Reply
+from ..client.viewer import Viewer
 from ..contract.request import Upload
+from ..engine.faults import log_fault
+from ..wire.scoring import ScoringRequest
 from . import views
-from .run import Run
+from .form import in_the_pages_words, read_form
+from .layout import START, Layout
+from .report import report_on
+from .run import Run, can_locate
 from .snippets import as_curl, as_python
+from .tables import Box, boxes_of, sections_of
 
 _TICK_SECONDS = 0.25
 _PAGE_SIDE = 1400
-_OWN_SCHEMA = "my own schema"
-_SCHEMA = '{"type": "object", "properties": {"title": {"type": "string"}}, "required": ["title"]}'
-_START = "Drop a file, choose a job, and press Run."
-Changes = dict[Any, Any]  # by component
+Values = dict[Any, Any]  # by component
 
 
 @dataclass
@@ -34,204 +36,191 @@ class Visit:
     """What the server holds for one browser tab. It is all in memory."""
 
     upload: Upload | None = None
-    page_count: int = 0
+    page_count: int = 0  # none for a clip or an e-invoice's XML
     run: Run | None = None
+    boxes: list[Box] = field(default_factory=list)
+    runs: dict[str, Run] = field(default_factory=dict)  # each request's latest, to go on from
 
     def stop(self) -> None:
         if self.run:
             self.run.stop.set()
 
+    def forget(self) -> None:
+        self.stop()
+        self.upload, self.run, self.boxes, self.runs = None, None, [], {}
+
 
 class Playground:
-    """The controls and their handlers, which every browser tab shares."""
+    """The page and its handlers, which every browser tab shares."""
 
     def __init__(self, client: Client, viewer: Viewer, uploads: Path) -> None:
         """Gradio saves each upload under `uploads`."""
         self._client, self._viewer, self._uploads = client, viewer, uploads.resolve()
         with gr.Blocks(analytics_enabled=False, title="vlscore", fill_width=True) as self.blocks:
-            self._visit = gr.State(Visit())
-            with gr.Row():
-                with gr.Column(scale=3, min_width=400):
-                    self._lay_out_request()
-                    self._lay_out_code()
-                with gr.Column(scale=4):
-                    self._lay_out_answer()
-                with gr.Column(scale=5):
-                    self._number = gr.Number(1, label="Page", precision=0, visible=False)
-                    self._sheet = gr.HTML(elem_id="sheet")
+            self._visit, self._job, self._ui = gr.State(Visit()), gr.State("Ask"), Layout()
             self._connect()
 
-    def _lay_out_request(self) -> None:
-        gr.Markdown("## vlscore")
-        self._file = gr.File(label="A picture, a PDF or a clip", height=130)
-        self._jobs: dict[gr.Button, dict[str, Any]] = {}  # each one's controls, by request field
-
-        def job(**controls: Any) -> None:
-            self._jobs[gr.Button("Run", variant="primary", interactive=False)] = controls
-
-        with gr.Tab("Ask"):
-            job(prompt=gr.Textbox(label="Question", placeholder="Describe this image.", lines=2))
-        with gr.Tab("Extract"):
-            preset = gr.Radio(["invoice", "receipt", _OWN_SCHEMA], value="invoice", label="Fields")
-            schema = gr.Textbox(_SCHEMA, label="JSON Schema", lines=4, visible=False)
-            preset.change(lambda name: gr.update(visible=name == _OWN_SCHEMA), preset, schema)
-            locale = gr.Textbox(label="Dates and numbers as in", placeholder="en-GB, de-DE, ...")
-            job(preset=preset, schema=schema, locale=locale)
-        with gr.Tab("Classify"):
-            labels = gr.Textbox("invoice, receipt, letter, photo", label="Labels, between commas")
-            job(labels=labels, multi_label=gr.Checkbox(label="Several may fit"))
-        with gr.Tab("Locate"):
-            job(locate=gr.Textbox(label="What to find", placeholder="signatures"))
-        with gr.Tab("Convert"):
-            job(
-                convert=gr.Radio(["markdown", "text"], value="markdown", label="To"),
-                text_layer=gr.Checkbox(label="Use the PDF's own text where it is sound (faster)"),
-            )
-        self._stop = gr.Button("Stop", visible=False)
-        with gr.Group():
-            self._common = {
-                "pages": gr.Textbox(label="Pages", placeholder="all, or such as 1-3,5"),
-                "each_page": gr.Checkbox(label="Each page on its own (for long documents)"),
-            }
-
-    def _lay_out_answer(self) -> None:
-        self._status = gr.HTML(views.status(_START), elem_id="status")
-        self._answer = gr.Textbox(
-            label="Answer",
-            elem_id="answer",
-            lines=4,
-            max_lines=14,
-            interactive=False,
-            buttons=["copy"],
-        )
-        self._downloads = gr.HTML(elem_id="downloads")
-        self._details = gr.HTML(elem_id="details")
-
-    def _lay_out_code(self) -> None:
-        with gr.Accordion("The same request as code", open=False):
-            code = partial(gr.Code, interactive=False, show_line_numbers=False, wrap_lines=True)
-            self._curl = code(language="shell", label="curl", elem_id="curl")
-            self._python = code(language="python", label="Python", elem_id="python")
-
     def _connect(self) -> None:
-        self._results = [self._answer, self._details, self._downloads, self._curl, self._python]
-        shown = [*self._results, self._status, self._sheet, self._number, self._stop, *self._jobs]
+        ui, visit = self._ui, self._visit
+        self._results = [ui.answer, ui.details, ui.remarks, ui.downloads]
+        shown = [*self._results, ui.status, ui.sheet, ui.number, ui.stop]
+        shown += [job.run for job in ui.jobs.values()]
+        of_file = [*shown, ui.file, ui.name, ui.remove, ui.paging, ui.pages, ui.each_page]
+        boxes = {box for name in ui.jobs for box in self._boxes(name).values()}
         quietly: dict[str, Any] = {"show_progress": "hidden", "concurrency_limit": None}
-        # Unprocessed, or Gradio would leave a file of its own beside each upload.
-        self._file.upload(self._take, [self._visit, self._file], shown, preprocess=False, **quietly)
-        self._file.clear(self._forget, self._visit, shown, **quietly)
-        self._number.input(self._turn, [self._visit, self._number], self._sheet, **quietly)
-        self._stop.click(Visit.stop, self._visit, **quietly)
-        for button, own in self._jobs.items():
-            controls = own | self._common
-            inputs = [self._visit, *controls.values()]
-            button.click(partial(self._run, list(controls)), inputs, shown, **quietly)
+        latest: dict[str, Any] = quietly | {"trigger_mode": "always_last"}
 
-    def _forget(self, visit: Visit) -> Changes:
-        visit.stop()
-        visit.upload = visit.run = None
+        self.blocks.load(self._offer_locate, None, ui.jobs["Locate"].tab, **quietly)
+        # Unprocessed, or Gradio would leave a file of its own beside each upload.
+        ui.file.upload(self._take, [visit, ui.file], of_file, preprocess=False, **quietly)
+        ui.remove.click(self._forget, visit, of_file, **quietly)
+        ui.number.input(self._sheet, [visit, ui.number], ui.sheet, **latest)
+        ui.details.select(self._show_box, visit, [ui.sheet, ui.number], **latest)
+        ui.stop.click(Visit.stop, visit, **quietly)
+        for name, job in ui.jobs.items():
+            job.tab.select(partial(str, name), None, self._job, **quietly)
+            job.run.click(partial(self._run, name), {visit, *boxes}, shown, **quietly)
+        changes = [self._job.change, ui.name.change, *(box.change for box in boxes)]
+        gr.on(changes, self._code, {visit, self._job, *boxes}, [ui.curl, ui.python], **latest)
+
+    def _boxes(self, job: str) -> dict[str, Any]:
+        return self._ui.jobs[job].boxes | {"pages": self._ui.pages, "each_page": self._ui.each_page}
+
+    def _request(self, job: str, values: Values, upload: Upload) -> ScoringRequest:
+        typed = {name: values[box] for name, box in self._boxes(job).items()}
+        return read_form(typed, upload, self._client.settings)
+
+    def _offer_locate(self) -> Any:
+        return gr.update(visible=can_locate(self._client))
+
+    def _forget(self, visit: Visit) -> Values:
+        visit.forget()
+        ui = self._ui
         return (
-            dict.fromkeys([*self._results, self._sheet], "")
+            dict.fromkeys([*self._results, ui.sheet, ui.name, ui.pages], "")
+            | {each: gr.update(visible=False) for each in (ui.number, ui.remove, ui.paging)}
             | self._buttons(can_run=False)
-            | {self._status: views.status(_START), self._number: gr.update(visible=False)}
+            | {ui.status: views.status(START), ui.file: None, ui.each_page: False}
         )
 
-    def _take(self, visit: Visit, file: dict[str, Any]) -> Changes:
-        """Move an upload from the disk into memory."""
-        changes, path = self._forget(visit), Path(file["path"]).resolve()
+    def _take(self, visit: Visit, file: dict[str, Any]) -> Values:
+        ui, changes = self._ui, self._forget(visit)
         try:
-            if not path.is_relative_to(self._uploads):  # the browser says where it lies
-                raise RequestError("invalid_request", "That file was not uploaded.")
-            try:
-                upload = read_upload(path, self._client.settings)
-            finally:
-                with suppress(OSError):
-                    path.unlink()
-                    path.parent.rmdir()
-            upload = upload._replace(param=file.get("orig_name") or path.name)
-            count = 0 if upload.is_video else self._viewer.count_pages(upload)
+            upload = self._into_memory(file)
+            has_pages = not (upload.is_video or is_xml(upload.data))
+            count = self._viewer.count_pages(upload) if has_pages else 0
         except RequestError as error:
-            return changes | {self._status: views.status(error.message, is_error=True)}
+            return changes | {ui.status: views.status(error.message, "failed")}
         visit.upload, visit.page_count = upload, count
         return (
             changes
             | self._buttons(can_run=True)
             | {
-                self._status: views.status("Choose a job, and press Run."),
-                self._sheet: self._turn(visit, 1),
-                self._number: gr.update(value=1, label=f"Page, of {count}", visible=count > 1),
+                ui.name: views.file_name(upload.param),
+                ui.remove: gr.update(visible=True),
+                ui.paging: gr.update(visible=count > 1),
+                ui.status: views.status("Choose a job, and press Run."),
+                ui.sheet: self._sheet(visit, 1),
+                ui.number: gr.update(value=1, label=f"Page, of {count}", visible=count > 1),
             }
         )
 
-    def _turn(self, visit: Visit, number: int | None) -> str:
+    def _into_memory(self, file: dict[str, Any]) -> Upload:
+        """Read an upload, and delete it from the disk."""
+        path = Path(file["path"]).resolve()
+        if not path.is_relative_to(self._uploads):  # the browser says where it lies
+            raise RequestError("invalid_request", "That file was not uploaded.")
+        try:
+            return read_upload(path, self._client.settings, file.get("orig_name") or path.name)
+        finally:
+            with suppress(OSError):
+                path.unlink()
+                path.parent.rmdir()
+
+    def _sheet(self, visit: Visit, number: int | None, chosen: Box | None = None) -> str:
         if not (upload := visit.upload):
             return ""
-        if upload.is_video:
-            return views.status("A clip has no preview.")
+        if not visit.page_count:
+            return views.status("This file has no page to show.")
         number = min(max(number or 1, 1), visit.page_count)
-        reply = visit.run.reply if visit.run else None
-        boxes = boxes_in(reply).get((0, number), []) if reply else []
         try:
-            image = self._viewer.page(upload, number, boxes, _PAGE_SIDE)
+            size = self._viewer.picture(upload, number).size
+            image = self._viewer.page(upload, number, side=_PAGE_SIDE)
         except RequestError as error:
-            return views.status(error.message, is_error=True)
-        return views.picture(image, f"Page {number}, with {len(boxes)} boxes")
+            return views.status(error.message, "failed")
+        boxes = [box for box in visit.boxes if box.page == number]
+        return views.sheet(image, number, size, boxes, chosen)
 
-    def _buttons(self, can_run: bool, can_stop: bool = False) -> Changes:
-        runs: Changes = {button: gr.update(interactive=can_run) for button in self._jobs}
-        return runs | {self._stop: gr.update(visible=can_stop)}
+    def _show_box(self, visit: Visit, event: gr.EventData) -> Any:
+        if not 0 <= event.box < len(boxes := visit.boxes):  # a new run has begun
+            return gr.skip()
+        box = boxes[event.box]
+        return self._sheet(visit, box.page, box), box.page
 
-    def _run(self, names: list[str], visit: Visit, *values: Any) -> Iterator[Changes]:
+    def _code(self, values: Values) -> list[str]:
+        """The request that Run would send now, as curl and as Python."""
+        if not (upload := values[self._visit].upload):
+            return ["# Drop a file first."] * 2
+        try:
+            request = self._request(values[self._job], values, upload)
+        except RequestError as error:
+            return [views.encodable(f"# {in_the_pages_words(error.message)}")] * 2
+        given = request, upload, self._client.url, self._client.settings
+        return [views.encodable(write(*given)) for write in (as_curl, as_python)]
+
+    def _buttons(self, can_run: bool, can_stop: bool = False) -> Values:
+        runs: Values = {job.run: gr.update(interactive=can_run) for job in self._ui.jobs.values()}
+        return runs | {self._ui.stop: gr.update(visible=can_stop)}
+
+    def _run(self, job: str, values: Values) -> Iterator[Values]:
+        ui, visit, blank = self._ui, values[self._visit], dict.fromkeys(self._results, "")
         if not (upload := visit.upload):
-            yield self._forget(visit)
+            yield blank | self._buttons(can_run=False) | {ui.status: views.status(START)}
+            return
+        try:
+            request = self._request(job, values, upload)
+        except RequestError as error:
+            yield {ui.status: views.status(error.message, "failed")}
             return
         visit.stop()
-        run = visit.run = Run(self._client, self._viewer, upload, _fields(names, values))
+        key = request.model_dump_json(exclude={"pages"})
+        earlier = visit.runs[key].pages_to_keep() if key in visit.runs else {}
+        run = Run(self._client, self._viewer, upload, request, earlier)
+        visit.run = visit.runs[key] = run
         try:
-            yield dict.fromkeys(self._results, "") | self._buttons(can_run=False, can_stop=True)
-            while not (run.ended.wait(_TICK_SECONDS) or run.stop.is_set()):
-                done = len(run.reply.pages) if run.reply else 0
-                pages = f" {done} of {run.page_count} pages are done." * bool(run.page_count)
-                working = views.status(f"Working, for {run.seconds:.0f} s.{pages}")
-                yield {self._answer: run.text, self._status: working}
-            if visit.run is run:  # or its file has been taken away
-                yield self._conclusion(visit, upload, run)
+            yield from self._follow(visit, run)
+        except Exception as error:  # whatever a reply holds, the buttons must come back
+            log_fault("showing an answer", error)
+            failed = views.status("The answer could not be shown. The log has the cause.", "failed")
+            yield self._buttons(can_run=True) | {ui.status: failed}
         finally:
             run.stop.set()  # the tab may have been closed
 
-    def _conclusion(self, visit: Visit, upload: Upload, run: Run) -> Changes:
-        reply, text, request = run.reply or Reply(), run.text, run.request
-        if run.error or run.stop.is_set():
-            status = views.status(run.error or "Stopped.", is_error=bool(run.error))
-        else:
-            pages = f" {run.page_count} pages," * (run.page_count > 1)
-            status = views.status(f"Done:{pages} {run.seconds:.1f} s, with {reply.model}.")
-        stem, files = Path(upload.param).stem, {}
-        if text and request:
-            is_json = reply.is_extraction
-            suffix = "md" if request.convert == "markdown" else "json" if is_json else "txt"
-            files[f"{stem}.{suffix}"] = text + "\n"
-        if run.reply:
-            files[f"{stem}.reply.json"] = json.dumps(reply.as_json(), ensure_ascii=False, indent=2)
-        _, number = next(iter(boxes_in(reply)), (0, 1))
+    def _follow(self, visit: Visit, run: Run) -> Iterator[Values]:
+        ui = self._ui
+        yield (
+            dict.fromkeys(self._results, "")
+            | self._buttons(can_run=False, can_stop=True)
+            | {ui.status: views.status(*report_on(run).working())}
+        )
+        while not (run.ended.wait(_TICK_SECONDS) or run.stop.is_set()):
+            report = report_on(run)
+            text = views.encodable(report.text(is_final=False))
+            yield {ui.answer: text, ui.status: views.status(*report.working())}
+        if visit.run is not run:  # its file has been taken away
+            yield gr.skip()
+            return
+        report = report_on(run)
+        sections = sections_of(report.reply) if report.reply else []
+        has_table = any(section.rows for section in sections)
         changes = self._buttons(can_run=True) | {
-            self._status: status,
-            self._answer: text,
-            self._details: views.details(reply) if run.reply else "",
-            self._downloads: views.downloads(files),
-            self._sheet: self._turn(visit, number),
-            self._number: number,
+            ui.status: views.status(*report.status()),
+            ui.answer: views.encodable(report.text()),
+            ui.details if has_table else ui.remarks: views.details(sections),
+            ui.downloads: views.downloads(report.files()),
         }
-        if request:
-            url = self._client.url
-            given = request, upload, url, bool(url and self._client.settings.key)
-            changes |= {self._curl: as_curl(*given), self._python: as_python(*given)}
-        return changes
-
-
-def _fields(names: list[str], values: tuple[Any, ...]) -> dict[str, Any]:
-    fields = dict(zip(names, values, strict=True))
-    fields.pop("preset" if fields.get("preset") == _OWN_SCHEMA else "schema", None)
-    # Left empty, these must be refused. Without them the job would become a plain question.
-    needed = "schema", "labels", "locate"
-    return {name: value for name, value in fields.items() if value or name in needed}
+        had_boxes, visit.boxes = bool(visit.boxes), boxes_of(sections)
+        if had_boxes or visit.boxes:
+            number = min((box.page for box in visit.boxes), default=1)
+            changes |= {ui.sheet: self._sheet(visit, number), ui.number: number}
+        yield changes

@@ -15,6 +15,7 @@ from starlette.responses import Response
 from ..client.base import Client
 from ..client.viewer import Viewer
 from .page import Playground
+from .proxy import without_a_proxy
 
 # Gradio's own scripts are inline and use eval, so this bounds only where anything is loaded from.
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
@@ -37,22 +38,23 @@ def serve(client: Client, host: str, port: int, uploads: Path) -> None:
             Middleware(TrustedHostMiddleware, allowed_hosts=[host, "localhost"]),
             Middleware(BaseHTTPMiddleware, dispatch=_nothing_remote),
         ]
-        blocks.launch(
-            server_name=host,
-            server_port=port,
-            share=False,
-            quiet=True,
-            prevent_thread_lock=True,
-            footer_links=[],
-            run_history=False,
-            enable_monitoring=False,
-            max_file_size=client.settings.max_body_bytes,
-            app_kwargs={"middleware": middleware},
-            theme=gr.themes.Default(
-                primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]
-            ),
-            css_paths=Path(__file__).with_name("page.css"),
-        )
+        with without_a_proxy():
+            blocks.launch(
+                server_name=host,
+                server_port=port,
+                share=False,
+                quiet=True,
+                prevent_thread_lock=True,
+                footer_links=[],
+                run_history=False,
+                enable_monitoring=False,
+                max_file_size=client.settings.max_body_bytes,
+                app_kwargs={"middleware": middleware},
+                theme=gr.themes.Default(
+                    primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]
+                ),
+                css_paths=Path(__file__).with_name("page.css"),
+            )
         print(f"The playground is at http://{host}:{port}. Ctrl-C ends it.", flush=True)
         with suppress(KeyboardInterrupt):
             while True:

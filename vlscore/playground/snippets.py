@@ -5,12 +5,14 @@ import pprint
 import shlex
 from typing import Any
 
+from plugins import DEFAULT_MODEL
+
 from ..batch.driver import is_by_page
 from ..contract.request import Upload
+from ..contract.settings import Settings
 from ..wire.scoring import ScoringRequest
 
 _LOCAL_URL = "http://127.0.0.1:5001/score"
-_SERVE = "# Start the service first, with: vlscore serve\n"
 _PYTHON = """\
 import base64
 {imports}from pathlib import Path
@@ -48,7 +50,18 @@ def _fields(request: ScoringRequest) -> dict[str, Any]:
     return fields
 
 
-def as_curl(request: ScoringRequest, upload: Upload, url: str | None, has_key: bool) -> str:
+def _serving(url: str | None, settings: Settings) -> str:
+    """For a local model, a comment with the command that serves that same model."""
+    if url:
+        return ""
+    words = ["vlscore", "serve", "--model", settings.model or DEFAULT_MODEL]
+    if settings.adapter:
+        words += ["--adapter", str(settings.adapter)]
+    return f"# Start the service first, with: {shlex.join(words)}\n"
+
+
+def as_curl(request: ScoringRequest, upload: Upload, url: str | None, settings: Settings) -> str:
+    has_key = bool(url and settings.key)
     name = upload.param.replace("\\", "\\\\").replace('"', '\\"')  # curl has quoting of its own
     lines = [f"curl -s {shlex.quote(url or _LOCAL_URL)}"]
     lines += ['-H "Authorization: Bearer $VLSCORE_KEY"'] * has_key
@@ -57,10 +70,11 @@ def as_curl(request: ScoringRequest, upload: Upload, url: str | None, has_key: b
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         lines.append(f"--form-string {shlex.quote(f'{field}={text}')}")
     more = "\n# If the reply has next_pages, send it again with that as pages."
-    return _SERVE * (not url) + " \\\n  ".join(lines) + more * is_by_page(request) + "\n"
+    return _serving(url, settings) + " \\\n  ".join(lines) + more * is_by_page(request) + "\n"
 
 
-def as_python(request: ScoringRequest, upload: Upload, url: str | None, has_key: bool) -> str:
+def as_python(request: ScoringRequest, upload: Upload, url: str | None, settings: Settings) -> str:
+    has_key = bool(url and settings.key)
     start = _PYTHON.format(
         imports="import os\n" * has_key,
         request=pprint.pformat(_fields(request), sort_dicts=False),
@@ -69,4 +83,4 @@ def as_python(request: ScoringRequest, upload: Upload, url: str | None, has_key:
         url=url or _LOCAL_URL,
         headers='headers={"Authorization": "Bearer " + os.environ["VLSCORE_KEY"]}, ' * has_key,
     )
-    return _SERVE * (not url) + start + (_EVERY_PAGE if is_by_page(request) else _ONCE)
+    return _serving(url, settings) + start + (_EVERY_PAGE if is_by_page(request) else _ONCE)

@@ -1,17 +1,17 @@
 """The parts of the page that are HTML. Every word from a model, a file or a user is escaped."""
 
 import io
-import json
+import re
 from base64 import b64encode
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from jinja2 import Environment
 from PIL import Image
 
-from ..contract.pointers import leaves, pointer
-from ..contract.reply import PageReply, Reply
-from ..contract.review import REVIEW_BELOW, remarks
+from ..contract.review import REVIEW_BELOW
+from .form import in_the_pages_words
+from .tables import Box, Section
 
 # Gradio reads a component's HTML as a template, in which these characters start an expression.
 _AS_ENTITIES = {ord(mark): f"&#{ord(mark)};" for mark in "${}`@\\"}
@@ -22,68 +22,50 @@ _MACROS = (
 )
 
 
-class _Row(NamedTuple):
-    name: str
-    value: str = ""
-    share: float | None = None
-    page: int | None = None  # on which the value is printed
+def encodable(text: str) -> str:
+    """The text without lone surrogates, which JSON can spell and Gradio cannot send."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def _html(macro: str, *arguments: Any) -> str:
-    return str(getattr(_MACROS, macro)(*arguments)).translate(_AS_ENTITIES)
+    return encodable(str(getattr(_MACROS, macro)(*arguments))).translate(_AS_ENTITIES)
 
 
 def _data_url(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{b64encode(content).decode()}"
 
 
-def status(text: str, is_error: bool = False) -> str:
-    return _html("status", text, is_error)
+def status(text: str, tone: str = "plain") -> str:
+    return _html("status", in_the_pages_words(text), tone)
 
 
-def picture(image: Image.Image, description: str) -> str:
+def file_name(name: str) -> str:
+    return _html("file_name", name)
+
+
+def sheet(
+    image: Image.Image, number: int, size: tuple[int, int], boxes: list[Box], chosen: Box | None
+) -> str:
+    """A page with its boxes over it, of which only the chosen one is named. `size` is as sent."""
     image.save(file := io.BytesIO(), "JPEG", quality=88, subsampling=0)
-    return _html("picture", _data_url("image/jpeg", file.getvalue()), description)
+    marks = []
+    for box in boxes:
+        left, top, right, bottom = (
+            100 * s / whole for s, whole in zip(box.sides, [*size, *size], strict=True)
+        )
+        place = {"left": left, "top": top, "width": right - left, "height": bottom - top}
+        marks.append((box.label, place, box is chosen))
+    return _html("sheet", _data_url("image/jpeg", file.getvalue()), number, marks)
 
 
 def downloads(files: dict[str, str]) -> str:
     """Links that hold their files, so that no result is written to the server's disk."""
     links = {
-        name: _data_url("application/octet-stream", text.encode(errors="replace"))
+        name: _data_url("application/octet-stream", encodable(text).encode())
         for name, text in files.items()
     }
     return _html("downloads", links)
 
 
-def details(reply: Reply) -> str:
-    """A table of each answer's fields, labels or boxes, and its checks and warnings."""
-    sections = [
-        {
-            "page": answer.page if isinstance(answer, PageReply) else None,
-            "table": _table(answer),
-            "passed": [check.message for check in answer.checks if check.passed],
-            "remarks": remarks(answer),
-        }
-        for answer in reply.each_answer()
-    ]
-    shown = [part for part in sections if part["table"] or part["passed"] or part["remarks"]]
-    return _html("details", shown, REVIEW_BELOW)
-
-
-def _table(answer: Reply) -> tuple[tuple[str, ...], list[_Row]] | None:
-    if answer.probabilities:
-        rows = [_Row(label, share=share) for label, share in answer.probabilities.items()]
-        return ("Label", "", "Probability", ""), rows
-    if answer.objects:
-        rows = [_Row(found.label, ", ".join(map(str, found.box))) for found in answer.objects]
-        return ("Found", "Left, top, right, bottom", "", ""), rows
-    if answer.data is None:
-        return None
-    rows = []
-    for path, value in leaves(answer.data):
-        text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
-        source = answer.sources.get(place := pointer(path))
-        rows.append(
-            _Row(place[1:], text, answer.confidence.get(place), source.page if source else None)
-        )
-    return ("Field", "Value", "Confidence", "Page" if answer.sources else ""), rows
+def details(sections: list[Section]) -> str:
+    return _html("details", sections, REVIEW_BELOW) if sections else ""
