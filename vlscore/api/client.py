@@ -100,6 +100,7 @@ class Client:
     def extract(self, files: File | Iterable[File], schema: Any, **fields: Any) -> Extraction[Any]:
         """Fill `data` by a pydantic class, a JSON Schema, or a preset such as "invoice"."""
         adapter = None
+        task: dict[str, Any]
         if isinstance(schema, str):
             task = {"schema" if holds_json(schema) else "preset": schema}
         elif isinstance(schema, Mapping):

@@ -69,10 +69,11 @@ class Extraction(Reply, Generic[Data]):
         """The reply, in which an `adapter` has made each `data` an instance of its class."""
         extraction = cls.of(plain)
         extraction._plain = plain
+        parts: list[reply.Reply] = [extraction, *extraction.pages]
         if adapter:
-            for part in extraction, *extraction.pages:
+            for part in parts:
                 _validate(part, adapter)
-        if any(part.data is None for part in extraction.pages or [extraction]):
+        if any(part.data is None for part in (parts[1:] if extraction.pages else parts)):
             extraction._plain = reply.Reply.model_validate(Reply.as_json(extraction))
         return extraction
 
