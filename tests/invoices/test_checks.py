@@ -27,6 +27,7 @@ RIGHT = {
     "credit note, unsigned tax": invoice([(5, 4, -20)], -20, 3.8, -23.8),
     "credit note, minus on the total": invoice([(5, 4, 20)], 20, 3.8, -23.8, **CREDIT),
     "credit note, no minus": invoice([(5, 4, 20)], 20, 3.8, 23.8, amount_due=-23.8, **CREDIT),
+    "credit note, an unsigned refund": invoice([], 20, 3.8, -23.8, amount_due=23.8, **CREDIT),
     "credit note, minus on the lines": invoice([(5, 4, -20)], 20, 3.8, 23.8, **CREDIT),
     "refund, minus below the lines": invoice([(5, 4, 20)], -20, -3.8, -23.8),
     "a discount above the subtotal": invoice([(5, 4, 20)], 20, None, -10, discount=30),

@@ -285,7 +285,9 @@ def amount_due(data: Data) -> Iterator[Verdict]:
         return
     message = f"The amount due is {shown(due)}, of a total of {shown(total)}"
     if paid is None:
-        is_wrong_sign = bool(due) and due == -total and not (due < 0 and _is_credit(data))
+        # A credit note with no minus on its amounts may have one on either of these two.
+        may_differ = _is_credit(data) and not has_negative_parts(data)
+        is_wrong_sign = bool(due) and due == -total and not may_differ
         passed = abs(due) < abs(total) + 1 and not is_wrong_sign  # it may be rounded
     else:
         passed = abs(total - paid - due) <= CENT
