@@ -36,6 +36,7 @@ class Font(NamedTuple):
     name: str  # with its subset's prefix
     is_bold: bool
     is_embedded: bool
+    length: int  # of its program, which tells two subsets of one name apart
 
 
 class Drawn(NamedTuple):
@@ -190,7 +191,9 @@ def _style(
     handle, name = raw.FPDFTextObj_GetFont(owner), ctypes.create_string_buffer(128)
     raw.FPDFFont_GetBaseFontName(handle, name, len(name))
     spelt = name.value.decode("latin-1")
-    font = Font(spelt, bool(_BOLD.search(spelt)), raw.FPDFFont_GetIsEmbedded(handle) > 0)
+    is_embedded, length = raw.FPDFFont_GetIsEmbedded(handle) > 0, ctypes.c_size_t()
+    raw.FPDFFont_GetFontData(handle, None, 0, length)
+    font = Font(spelt, bool(_BOLD.search(spelt)), is_embedded, length.value)
     return font, size, angle, math.cos(math.radians(angle)), math.sin(math.radians(angle))
 
 

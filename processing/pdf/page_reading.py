@@ -255,7 +255,7 @@ def _samples(glyphs: list[Glyph], lines: list[Line]) -> Iterator[tuple[str, Word
     Each adds as many letters as it can to those before it, and digits count most.
     """
     fonts = {
-        (round(glyph.start), round(glyph.baseline)): glyph.font.name
+        (round(glyph.start), round(glyph.baseline)): f"{glyph.font.name} {glyph.font.length}"
         for glyph in glyphs
         if glyph.font.is_embedded and not glyph.angle
     }

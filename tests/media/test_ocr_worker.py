@@ -30,7 +30,9 @@ from vlscore.service.ocr_files import local_weights, provide_ocr
 from vlscore.service.ocr_start import OcrStart
 
 from ..support import pdfs
+from ..support.commands import merge
 from ..support.scans import OCR_MODEL, RECEIPT, holds, saved, scan
+from ..support.typeset import PROSE, a4, at
 
 TEXT = "\n".join("\t".join(filter(None, row)) for row in RECEIPT)
 
@@ -211,3 +213,26 @@ def test_the_hubs_recogniser_has_its_alphabet_in_a_file_beside_it(read, tmp_path
         assert read(saved(scan()[0]), worker).text == TEXT
     finally:
         worker.close()
+
+
+def test_a_font_is_checked_again_only_for_a_new_digit_or_another_caller(workers, ocr):
+    def paged(*numbers):
+        """Pages that share one font, which says that its 8 is a 3."""
+        return merge(a4(at(60, 200, f"{PROSE} {n}", 12), {"8": "3"}) for n in numbers)
+
+    upload = Upload(paged(1200, 2010, 4500, 1880), "file")
+
+    def is_sound_and_checked(number, key):
+        request = Request([upload], {}, 64, 1e6, fields=RequestFields(prompt_cache_key=key))
+        reader = PageReader(request, FileReader(workers, Settings()), ocr)
+        with mock.patch.object(ocr, "words", wraps=ocr.words) as words:
+            return reader.text_layer(0, number).is_sound, words.called
+
+    asked = (1, "a"), (2, "a"), (2, "b"), (3, "a"), (4, "a")
+    assert [is_sound_and_checked(*each) for each in asked] == [
+        (True, True),
+        (True, False),
+        (True, True),
+        (True, True),
+        (False, True),
+    ]

@@ -6,9 +6,10 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 
 from processing.errors import RequestError
-from processing.ocr.fonts import is_mismapped
+from processing.ocr.fonts import SoundFonts, is_mismapped
 from processing.page import UNKNOWN, Line, Page
 from processing.pages import Pages
 from processing.pdf.rendering import is_pdf
@@ -32,7 +33,9 @@ class PageReader:
         self.ocr = ocr if request.fields.ocr else None
         self._pages: dict[_Key, Page] = {}
         self._failures: dict[_Key, RequestError] = {}
-        self._mismapped: dict[tuple[int, str], bool] = {}  # by file and font
+        self._mismapped: set[tuple[int, str]] = set()  # files and their fonts
+        kept = self.ocr.sound_fonts if self.ocr else None
+        self._sound_fonts = SoundFonts() if kept is None else kept
 
     def through(self, reader: FileReader) -> "PageReader":
         """The same pages, with those still unread left to a reader that has another deadline."""
@@ -81,17 +84,10 @@ class PageReader:
 
     def _by_text(self, file: int, number: int) -> Page:
         """The text layer, with no words at all if OCR shows that a font's letters are wrong."""
-        page = self.reader.page(upload := self.request.uploads[file], number)
-        if not self.ocr:
-            return page
-        if new := [pair for pair in page.samples if (file, pair[0]) not in self._mismapped]:
-            [picture], _ = self.reader.open_file(upload, Pages(((number, number),)))
-            with self._scan(file, picture) as scan:
-                seen = self.ocr.words(scan, [word for _, word in new], self.reader.allowance)
-            for font in {font for font, _ in new}:
-                own = [(w.text, text) for (f, w), text in zip(new, seen, strict=True) if f == font]
-                self._mismapped[file, font] = is_mismapped(own)
-        if any(self._mismapped[file, font] for font, _ in page.samples):
+        page = self.reader.page(self.request.uploads[file], number)
+        if self.ocr and page.samples:
+            self._check_fonts(self.ocr, file, number, page)
+        if any((file, font) in self._mismapped for font, _ in page.samples):
             return Page(
                 "text_layer",
                 page.size,
@@ -100,11 +96,38 @@ class PageReader:
             )
         return page
 
+    def _check_fonts(self, ocr: OcrWorker, file: int, number: int, page: Page) -> None:
+        """Read the page's samples by OCR, but for fonts that other pages have shown to be sound."""
+        upload, digest = self.request.uploads[file], self._digest(file)
+        due, is_known = {}, {}
+        for font in dict.fromkeys(font for font, _ in page.samples):
+            words = [word for own, word in page.samples if own == font]
+            is_known[font] = self._sound_fonts.is_known(digest, font)
+            words = self._sound_fonts.unchecked(digest, font, words) if is_known[font] else words
+            if words and (file, font) not in self._mismapped:
+                due[font] = words
+        if not due:
+            return
+        [picture], _ = self.reader.open_file(upload, Pages(((number, number),)))
+        with self._scan(file, picture) as scan:
+            seen = iter(ocr.words(scan, [*chain(*due.values())], self.reader.allowance))
+        for font, words in due.items():
+            if is_mismapped(
+                [(word.text, next(seen)) for word in words], only_digits=is_known[font]
+            ):
+                self._mismapped.add((file, font))
+            else:
+                self._sound_fonts.add(digest, font, words)
+
+    def _digest(self, file: int) -> bytes:
+        """A file's key. A quick answer tells that it was sent before, so each caller's differs."""
+        upload = self.request.uploads[file]
+        digest = upload.digest or hashlib.sha256(upload.data).digest()
+        return CacheScope.of(self.request.fields.prompt_cache_key).features_key(digest)
+
     def _by_ocr(self, ocr: OcrWorker, file: int, picture: Picture, layer: Page | None) -> Page:
         upload, allowance = self.request.uploads[file], self.reader.allowance
-        digest = (upload.digest or hashlib.sha256(upload.data).digest()) + b"%d" % picture.page
-        # A quick answer tells that a file was sent before, so each key has pages of its own.
-        digest = CacheScope.of(self.request.fields.prompt_cache_key).features_key(digest)
+        digest = self._digest(file) + b"%d" % picture.page
         if page := ocr.remembered(digest):
             return page
         if not ocr.has_time(allowance.deadline):

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 from pydantic import TypeAdapter
 
 from processing.errors import RequestError, StartupError
+from processing.ocr.fonts import SoundFonts
 from processing.ocr.weights import OcrWeights
 from processing.page import Line, Page, Word
 from processing.picture import Size
@@ -45,6 +46,7 @@ class OcrWorker:
         self._model = *map(str, weights), threads
         self._pool = Pool(kept=1, resting_bytes=self.RESTING_BYTES, demotes=False)
         self._pages: deque[tuple[bytes, Page]] = deque(maxlen=_KEPT_PAGES if keeps_pages else 0)
+        self.sound_fonts = SoundFonts() if keeps_pages else None
         self._usual_seconds = _USUAL_CPU_SECONDS / threads
         self.page_seconds = self._usual_seconds  # a moving average
         try:
