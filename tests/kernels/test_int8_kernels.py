@@ -90,7 +90,8 @@ def test_fused_norms_activations_and_residual(format, width):
     for mode, expected in cases.items():
         rows, residual = np.hstack([pad_columns(x), pad_columns(up)]), normal(5, 7, 64)
         truth = residual + expected @ rounded.T
-        assert error(matrix.apply(rows, mode, Norm.of(gains, None, 1e-6), residual), truth) < 0.013
+        result = matrix.apply(rows, mode, Norm.of(gains, None, 1e-6), residual, add=True)
+        assert error(result, truth) < 0.013
 
 
 def heads(count):

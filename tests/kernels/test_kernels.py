@@ -93,7 +93,7 @@ def test_fused_norms_activations_and_residual(width):
         )
         residual = normal(6, 7, 64)
         truth = residual + expected.numpy() @ rounded.T
-        assert error(matrix.apply(rows, mode, *norm, add_to=residual), truth) < 3e-4, mode
+        assert error(matrix.apply(rows, mode, *norm, out=residual, add=True), truth) < 3e-4, mode
 
 
 def float_attention(qkv, heads):

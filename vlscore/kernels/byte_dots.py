@@ -33,6 +33,9 @@ _VPMADDUBSW = {8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx512.pmaddubs.w.5
 _VPMADDWD = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}[BYTE_LANES]
 
 
+SLICE = 16  # inputs of a signed row that lie together. The next row's follow them
+
+
 def step(run: int) -> int:
     """The inputs that one `add_byte_dots` takes."""
     return min(2 * run, 32) if run else 16
@@ -90,9 +93,10 @@ def add_byte_dots(
 ) -> Any:
     """`sums + left @ right`, over `step(run)` inputs.
 
-    `left` is int8, in rows `stride` apart. `right` is unsigned, as [quad][lane][4] at 8 `bits`; at
-    4, each odd quad is in the high nibbles of the one before. With a `run`, each lane of `sums` is
-    two int16 sums, which may wrap on their way to a result that fits.
+    `left` is int8, as [slice][row][SLICE], with slices `stride` apart. `right` is unsigned, as
+    [quad][lane][4] at 8 `bits`; at 4, each odd quad is in the high nibbles of the one before.
+    With a `run`, each lane of `sums` is two int16 sums, which may wrap on their way to a result
+    that fits.
     """
     add, line_bytes = _add_to_int16 if run.literal_value else _add_to_int32, 4 * sums.lanes
 
@@ -107,9 +111,11 @@ def add_byte_dots(
     def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
         rows = rows_of(context, b, values[0], sums, sums)
         for quad in range(step(run.literal_value) // 4):
-            columns, at = unsigned_quad(b, values[3], quad), b.gep(values[1], [I32(4 * quad)])
+            columns, (slices, offset) = unsigned_quad(b, values[3], quad), divmod(4 * quad, SLICE)
+            start = b.mul(values[2], values[2].type(slices))
+            at = b.gep(values[1], [b.add(start, start.type(offset))])
             for number, row in enumerate(rows):
-                four = load_row(b, at, values[2], number, ir.VectorType(I32, 1))
+                four = load_row(b, at, I32(SLICE), number, ir.VectorType(I32, 1))
                 signed = b.bitcast(pick(b, four, [0] * BYTE_LANES), _BYTES)
                 pairs = zip(_registers(b, row), columns, strict=True)
                 rows[number] = _row(b, [add(b, part, column, signed) for part, column in pairs])

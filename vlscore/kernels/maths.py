@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy import float32, int16, int32
 
-from .simd import convert, fma, maximum, minimum, view
+from .simd import convert, fma, maximum, minimum, truncated, view
 from .target import inlined
 
 LOG2_E = 1.4426950408889634
@@ -45,6 +45,18 @@ def exp2(x: Any, floor: float = -125.0) -> Any:
     power = fma(power, fraction, 0.69312419)
     power = fma(power, fraction, 1.0)
     return view(view(power, int32) + (view(shifted, int32) << 23), float32)
+
+
+@inlined
+def rough_exp2(fixed: Any) -> tuple[Any, Any]:
+    """Two factors whose product is 2 ** x to 0.35%, given (x + 127) * 2 ** 23, for x over -40.
+
+    That number is the bits of a float which is right at whole x, and linear in between
+    (Schraudolph's method). The second factor corrects it, from its mantissa.
+    """
+    bits = truncated(maximum(fixed, 87.0 * 2**23), int32)
+    mantissa = view(bits & 0x007F_FFFF | 0x3F80_0000, float32)
+    return view(bits, float32), fma(fma(mantissa, 0.2337067, -0.6942359), mantissa, 1.4570882)
 
 
 @inlined

@@ -17,13 +17,13 @@ from numba import prange
 from numpy import float32, int8, int64
 from numpy.typing import NDArray
 
-from .simd import address, call_at, claim, keep_alive, load, pointer, store
+from .simd import address, call_at, claim, keep_alive, load, pointer, prefetch, store
 from .target import PANEL, ROWS, callback, inlined, kernel, routine, threaded
 
 BIAS_BYTES = 4 * PANEL
 THIRD, TWO_THIRDS = ROWS // 3, 2 * ROWS // 3
 _CACHED_BYTES = 640_000  # of activations, which stay in cache while the panels stream past
-_JOBS_A_THREAD = 16  # enough to even out a thread that falls behind
+_JOBS_A_THREAD = 16  # of a band
 
 # The fields of a matrix's header.
 PANELS, QUANTIZER, MATMUL, TILE_BYTES, INPUT_FACTORS, LOOK_AHEAD = range(6)
@@ -83,16 +83,29 @@ def claim_rows(call: Call) -> tuple[int, int]:
 
 @inlined
 def claim_job(call: Call) -> tuple[bool, Any, Any]:
-    """Whether a job was left, and its run of panels and its band of tiles."""
+    """Whether a job was left, and its run of panels and its band of tiles.
+
+    A band's runs get shorter, so that the threads end together.
+    """
     tiles, panels = -(-call.rows // ROWS), call.out_width // PANEL
     bands = -(-tiles // max(2, _CACHED_BYTES // call.tile_bytes))
     runs = call.threads * _JOBS_A_THREAD
     band, run = divmod(claim(pointer(call.counters, int64) + 1), runs)
+    left = runs - run
     return (
         band < bands,
-        range(run * panels // runs, (run + 1) * panels // runs),
+        range(panels - panels * left**2 // runs**2, panels - panels * (left - 1) ** 2 // runs**2),
         range(band * tiles // bands, (band + 1) * tiles // bands),
     )
+
+
+@inlined
+def prefetch_output(call: Call, tile: int, panel: int) -> None:
+    """Fetch the lines that `epilogue` will write, which are too far apart for the CPU to guess."""
+    for row in range(tile * ROWS, tile * ROWS + ROWS):
+        target = pointer(call.out, float32) + row * call.out_width + panel * PANEL
+        for column in range(0, PANEL + 1, 16):
+            prefetch(target + min(column, PANEL - 1))
 
 
 @inlined

@@ -122,11 +122,16 @@ class Matrix:
         return rows[:, : self.inputs]
 
     def apply(
-        self, x: Floats, prologue: int = PLAIN, norm: Norm = NO_NORM, add_to: Floats | None = None
+        self,
+        x: Floats,
+        prologue: int = PLAIN,
+        norm: Norm = NO_NORM,
+        out: Floats | None = None,
+        add: bool = False,
     ) -> Floats:
-        """The layer on padded rows, giving padded rows."""
-        add, threads = add_to is not None, numba.get_num_threads()
-        out = np.empty((len(x), padded(self.outputs)), float32) if add_to is None else add_to
+        """The layer on padded rows, giving padded rows. It may write or `add` them to an `out`."""
+        threads = numba.get_num_threads()
+        out = np.empty((len(x), padded(self.outputs)), float32) if out is None else out
         linear(x, self.inputs, prologue, norm.address, norm.eps, self.address, out, add, threads)
         return out
 

@@ -6,10 +6,11 @@ import numpy as np
 from numpy import float32
 
 from .maths import gelu_tanh, times_sigmoid
-from .simd import fma, keep_first, load, pointer, total, zeros
+from .simd import fma, keep_first, load, pointer, prefetch, total, zeros
 from .target import BLOCK, inlined, routine
 
 PLAIN, RMS_NORM, LAYER_NORM, GELU, SWIGLU = range(5)
+_LOOK_AHEAD = 1024  # values. It runs on into the next row
 
 
 @routine
@@ -38,6 +39,10 @@ def activations(call: Any, x: Any, start: int, mean: Any, inverse: Any) -> Any:
     they multiply. Each of those halves is padded to whole blocks.
     """
     part, second_half = load(x + start, BLOCK, 1, 0), -(-call.width // BLOCK) * BLOCK + start
+    for line in range(_LOOK_AHEAD, _LOOK_AHEAD + BLOCK, 16):
+        prefetch(x + (start + line))
+        if call.prologue == SWIGLU:
+            prefetch(x + (second_half + line))
     if call.prologue == GELU:
         part = gelu_tanh(part)
     elif call.prologue == SWIGLU:

@@ -8,6 +8,10 @@ With a `run` above 0, both are bounded for `vpmaddubsw`. A pair of signed values
 at most 32,767, so by Cauchy-Schwarz the run's sum fits in int16. The zero point may wrap, as it
 cancels. Each run of signed values fills its bound, under an integer multiplier of its own: widening
 the sum takes a multiply anyway.
+
+Signed rows are kept `height` at a time, so that a dot product reads them in order:
+    their values, as [slice of inputs][row][SLICE]
+    their int32 terms, as [term][row]: a starting sum, or for each two runs that and the multipliers
 """
 
 from typing import Any
@@ -15,7 +19,7 @@ from typing import Any
 import numpy as np
 from numpy import float32, int8, int16, int32
 
-from .byte_dots import add_byte_dots, largest_pairs, run_sums, spread, step, widen
+from .byte_dots import SLICE, add_byte_dots, largest_pairs, run_sums, spread, step, widen
 from .maths import nearest, to_int16
 from .simd import (
     absolute,
@@ -36,8 +40,7 @@ from .target import PANEL, TILE_SIZE, inlined
 UNSIGNED_NORM = 200.0  # of a run of 8-bit values. It gives both operands about equal errors
 SIGNED_NORM = 32767 / UNSIGNED_NORM
 _SIGNED_NORM_AT_4_BITS = 32767 / 64  # no run of up to 64 of those has a norm above 64
-# A signed row's terms, in int32: its starting sums, and from here on its multipliers.
-MULTIPLIERS, TERMS = 8, 16
+_LONGEST = 128  # of a signed row
 _step = inlined(step)
 
 
@@ -58,7 +61,9 @@ def unsigned_scale(x: Any, run: int) -> Any:
 
 
 @inlined
-def store_signed(x: Any, values: Any, terms: Any, bits: int, run: int) -> Any:
+def store_signed(
+    x: Any, values: Any, terms: Any, length: int, height: int, bits: int, run: int
+) -> Any:
     """Round a row of floats to meet unsigned values of so many `bits`, and return its scale."""
     scale, zero_point = max(largest(absolute(x)), float32(1e-20)) / float32(127), 2 ** (bits - 1)
     x = x * (float32(1) / scale)
@@ -67,12 +72,19 @@ def store_signed(x: Any, values: Any, terms: Any, bits: int, run: int) -> Any:
         norms, pairs = square_root(run_sums(x * x, run)), largest_pairs(absolute(x), run)
         multipliers = nearest(maximum(norms * (64 / allowed), pairs * (64 / 127)) + 0.51)
         levels, scale = nearest(x * spread(64.0 / multipliers, run)), scale / float32(64)
-        store(pointer(terms, int16), to_int16(run_sums(levels, run) * -zero_point), 0)
-        store(pointer(terms + MULTIPLIERS, int16), to_int16(multipliers), 0)
+        starts, factors = scratch(SLICE, int16), scratch(SLICE, int16)
+        store(starts, to_int16(run_sums(levels, run) * -zero_point), 0)
+        store(factors, to_int16(multipliers), 0)
+        for span in range(length // (2 * run)):
+            terms[2 * span * height] = pointer(starts, int32)[span]
+            terms[(2 * span + 1) * height] = pointer(factors, int32)[span]
     else:
         levels = nearest(x)
         terms[0] = int32(total(levels)) * -zero_point
-    store(values, convert(to_int16(levels), int8), 0)
+    rounded = scratch(_LONGEST, int8)
+    store(rounded, convert(to_int16(levels), int8), 0)
+    for first in range(0, length, SLICE):
+        store(values + first * height, load(rounded + first, SLICE, 1, 0), 0)
     return scale
 
 
@@ -82,6 +94,7 @@ def byte_dot(
     terms: Any,
     unsigned: Any,
     length: int,
+    height: int,
     rows: int,
     bits: int,
     run: int,
@@ -94,19 +107,19 @@ def byte_dot(
     span, earlier = 2 * run if run else length, scratch(TILE_SIZE, int32)
     sums = zeros(int32, PANEL, rows)
     for start in range(0, length, span):
-        sums = zeros(int32, PANEL, rows) + load(terms, 1, rows, TERMS)
+        sums = zeros(int32, PANEL, rows) + load(terms, 1, rows, 1)
         for first in range(start, start + span, _step(run)):
             line = unsigned + first * (PANEL * bits // 8)
             if look_ahead:
                 for offset in range(0, _step(run) * PANEL * bits // 8, 64):
                     prefetch(line + (look_ahead + offset))
-            sums = add_byte_dots(sums, signed + first, length, line, bits, run)
+            sums = add_byte_dots(sums, signed + first * height, SLICE * height, line, bits, run)
         if run:
-            sums = widen(sums, load(terms + MULTIPLIERS, 1, rows, TERMS))
+            sums = widen(sums, load(terms + height, 1, rows, 1))
         if start:
             sums = sums + load(earlier, PANEL, rows, PANEL)
         if start + span == length:
             break
         store(earlier, sums, PANEL)
-        terms = terms + 1
+        terms = terms + 2 * height
     return convert(sums, float32)

@@ -1,7 +1,7 @@
 """Rotated int8 activations times rotated int8 or int4 weights, in groups of 128.
 
 A panel's group:  PANEL bfloat16 scales, then weights as [quad of inputs][PANEL][4]
-A tile's group:   int8 activations as [row][GROUP], each row's terms, each row's scale
+A tile's group:   ROWS signed rows as `quantize` lays them out, their scales, and their terms
 """
 
 from functools import partial
@@ -11,10 +11,21 @@ import numpy as np
 from numpy import float32, int8, int16, int32, uint8
 from numpy.typing import NDArray
 
+from .byte_dots import SLICE
 from .maths import from_bfloat16, nearest, to_int16, up_to_bfloat16
-from .matmul import BIAS_BYTES, THIRD, TWO_THIRDS, Call, Format, claim_job, claim_rows, epilogue
+from .matmul import (
+    BIAS_BYTES,
+    THIRD,
+    TWO_THIRDS,
+    Call,
+    Format,
+    claim_job,
+    claim_rows,
+    epilogue,
+    prefetch_output,
+)
 from .prologue import activations, moments
-from .quantize import TERMS, byte_dot, store_signed, unsigned_scale
+from .quantize import byte_dot, store_signed, unsigned_scale
 from .rotation import ROTATION, SIZE, rotate
 from .simd import (
     absolute,
@@ -35,15 +46,19 @@ from .simd import (
 from .target import BLOCK, PANEL, ROWS, TILE_SIZE, inlined, kernel, routine
 
 GROUP = SIZE
-TERMS_AT, SCALES_AT = GROUP * ROWS, (GROUP + 4 * TERMS) * ROWS  # offsets in a tile's group
-ACTIVATION_BYTES = -(-(SCALES_AT + 4 * ROWS) // 64) * 64
+SCALES_AT, TERMS_AT = GROUP * ROWS, (GROUP + 4) * ROWS  # offsets in a tile's group
 
 
 def _weight_bytes(bits: int) -> int:
     return 2 * PANEL + GROUP * PANEL * bits // 8
 
 
-_group_bytes = inlined(_weight_bytes)
+def _activation_bytes(run: int) -> int:
+    terms = GROUP // run if run else 1
+    return -(-(TERMS_AT + 4 * ROWS * terms) // 64) * 64
+
+
+_group_bytes, _tile_group_bytes = inlined(_weight_bytes), inlined(_activation_bytes)
 
 
 @inlined
@@ -103,25 +118,29 @@ def _unpack(groups: NDArray[np.int8], rows: NDArray[np.int64], bits: int) -> NDA
 
 
 @inlined
+def _quantize_row(call: Call, row: int, bits: int, run: int) -> None:
+    x, slot = pointer(call.x, float32) + row * call.stride, row % ROWS
+    group = pointer(call.tiles, int8) + row // ROWS * call.tile_bytes
+    mean, inverse = moments(x, call.width, call.prologue, call.eps)
+    for start in range(0, call.width, GROUP):
+        low, high = activations(call, x, start, mean, inverse), zeros(float32, BLOCK, 1)
+        if start + BLOCK < call.width:
+            high = activations(call, x, start + BLOCK, mean, inverse)
+        factors = load(pointer(call.input_factors, float32) + start, GROUP, 1, 0)
+        values, terms = rotate(join(low, high) * factors), pointer(group + TERMS_AT, int32) + slot
+        scale = store_signed(values, group + slot * SLICE, terms, GROUP, ROWS, bits, run)
+        pointer(group + SCALES_AT, float32)[slot] = scale
+        group = group + _tile_group_bytes(run)
+
+
+@inlined
 def _quantize(call: Call, bits: int, run: int) -> None:
     while True:
         first, end = claim_rows(call)
         if first >= end:
             return
         for row in range(first, end):
-            x = pointer(call.x, float32) + row * call.stride
-            group = pointer(call.tiles, int8) + first // ROWS * call.tile_bytes
-            mean, inverse = moments(x, call.width, call.prologue, call.eps)
-            for start in range(0, call.width, GROUP):
-                low, high = activations(call, x, start, mean, inverse), zeros(float32, BLOCK, 1)
-                if start + BLOCK < call.width:
-                    high = activations(call, x, start + BLOCK, mean, inverse)
-                factors = load(pointer(call.input_factors, float32) + start, GROUP, 1, 0)
-                values, slot = rotate(join(low, high) * factors), row - first
-                terms = pointer(group + TERMS_AT, int32) + slot * TERMS
-                scale = store_signed(values, group + slot * GROUP, terms, bits, run)
-                pointer(group + SCALES_AT, float32)[slot] = scale
-                group = group + ACTIVATION_BYTES
+            _quantize_row(call, row, bits, run)
 
 
 @inlined
@@ -131,19 +150,19 @@ def _microkernel(
     store(sums, zeros(float32, PANEL, rows), PANEL)
     for _ in range(groups):
         terms, weights = pointer(tile + TERMS_AT, int32), panel + 2 * PANEL
-        exact = byte_dot(tile, terms, weights, GROUP, rows, bits, run, look_ahead)
+        exact = byte_dot(tile, terms, weights, GROUP, ROWS, rows, bits, run, look_ahead)
         if look_ahead:
             prefetch(panel + look_ahead)
         weight_scales = from_bfloat16(load(pointer(panel, int16), PANEL, 1, 0))
         scaled = exact * weight_scales
         scales = load(pointer(tile + SCALES_AT, float32), 1, rows, 1)
         store(sums, fma(scaled, scales, load(sums, PANEL, rows, PANEL)), PANEL)
-        tile, panel = tile + ACTIVATION_BYTES, panel + _group_bytes(bits)
+        tile, panel = tile + _tile_group_bytes(run), panel + _group_bytes(bits)
 
 
 @routine
 def _matmul(call: Call, bits: int, run: int) -> None:
-    groups, sums = call.tile_bytes // ACTIVATION_BYTES, scratch(TILE_SIZE, float32)
+    groups, sums = call.tile_bytes // _tile_group_bytes(run), scratch(TILE_SIZE, float32)
     biases = groups * _group_bytes(bits)
     while True:
         claimed, panels, tiles = claim_job(call)
@@ -155,6 +174,7 @@ def _matmul(call: Call, bits: int, run: int) -> None:
             for number in tiles:
                 tile = pointer(call.tiles, int8) + number * call.tile_bytes
                 rows = call.rows - number * ROWS
+                prefetch_output(call, number, column)
                 if rows > TWO_THIRDS:
                     _microkernel(tile, panel, groups, sums, ROWS, bits, run, look_ahead)
                 elif rows > THIRD:
@@ -235,13 +255,18 @@ def _matmul_w4a8_run64(call: Call) -> None:
     _matmul(call, 4, 64)
 
 
-def _format(name: str, bits: int, pack: Any, quantizer: Any, matmul: Any) -> Format:
-    sizes, unpack = (GROUP, _weight_bytes(bits), ACTIVATION_BYTES), partial(_unpack, bits=bits)
+def _format(name: str, bits: int, run: int, pack: Any, quantizer: Any, matmul: Any) -> Format:
+    sizes = GROUP, _weight_bytes(bits), _activation_bytes(run)
+    unpack = partial(_unpack, bits=bits)
     return Format(name, *sizes, pack, unpack, quantizer, matmul, is_rotated=True)
 
 
-W8A8 = _format("w8a8", 8, _pack_w8a8, _quantize_w8a8, _matmul_w8a8)
-W8A8_RUN8 = _format("w8a8-run8", 8, _pack_w8a8_run8, _quantize_w8a8_run8, _matmul_w8a8_run8)
-W8A8_RUN16 = _format("w8a8-run16", 8, _pack_w8a8_run16, _quantize_w8a8_run16, _matmul_w8a8_run16)
-W4A8 = _format("w4a8", 4, _pack_w4a8, _quantize_w4a8, _matmul_w4a8)
-W4A8_RUN64 = _format("w4a8-run64", 4, _pack_w4a8_run64, _quantize_w4a8_run64, _matmul_w4a8_run64)
+W8A8 = _format("w8a8", 8, 0, _pack_w8a8, _quantize_w8a8, _matmul_w8a8)
+W8A8_RUN8 = _format("w8a8-run8", 8, 8, _pack_w8a8_run8, _quantize_w8a8_run8, _matmul_w8a8_run8)
+W8A8_RUN16 = _format(
+    "w8a8-run16", 8, 16, _pack_w8a8_run16, _quantize_w8a8_run16, _matmul_w8a8_run16
+)
+W4A8 = _format("w4a8", 4, 0, _pack_w4a8, _quantize_w4a8, _matmul_w4a8)
+W4A8_RUN64 = _format(
+    "w4a8-run64", 4, 64, _pack_w4a8_run64, _quantize_w4a8_run64, _matmul_w4a8_run64
+)

@@ -6,6 +6,7 @@ a scalar, a single row or a single lane. All of it is portable IR, which LLVM lo
 
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -92,6 +93,8 @@ _define(operator.sub, "fsub", "sub")
 _define(operator.mul, "fmul", "mul")
 _define(operator.truediv, "fdiv", "sdiv")
 _define(operator.lshift, "shl", "shl")
+_define(operator.and_, "and_", "and_")
+_define(operator.or_, "or_", "or_")
 
 
 # Pointers. `at + n` moves n elements on, and `at[n]` reads or writes one.
@@ -245,6 +248,12 @@ def convert(typing: Any, block: Any, dtype: Any) -> Any:
 
 
 @word
+def truncated(typing: Any, block: Any, dtype: Any) -> Any:
+    """A float block's whole parts, which must fit the integer type."""
+    return _conversion(block, dtype, "fptosi")
+
+
+@word
 def view(typing: Any, block: Any, dtype: Any) -> Any:
     """The same bits as another type of the same width."""
     return _conversion(block, dtype, "bitcast")
@@ -354,6 +363,15 @@ def _reduction(block: Block, combine: Callable[..., Any]) -> Any:
         return b.extract_element(row, I32(0))
 
     return block.dtype(block), emit
+
+
+@word
+def column_maxima(typing: Any, block: Any) -> Any:
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        rows = rows_of(context, b, values[0], block, block)
+        return cgutils.pack_array(b, [reduce(partial(larger, b), rows)])
+
+    return Block(block.dtype, 1, block.lanes)(block), emit
 
 
 @word

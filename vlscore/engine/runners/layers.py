@@ -62,7 +62,10 @@ class PatchLinear(nn.Module):
         self.weight, self.bias = convolution.weight, convolution.bias
 
     def forward(self, patches: torch.Tensor) -> torch.Tensor:
-        return nn.functional.linear(patches.flatten(1), self.weight.flatten(1), self.bias)
+        weight: torch.Tensor = self.weight
+        if all(torch.equal(frame, patches[:, :, 0]) for frame in patches.unbind(2)[1:]):
+            patches, weight = patches[:, :, 0], weight.sum(2)  # a picture repeats its one frame
+        return nn.functional.linear(patches.flatten(1), weight.flatten(1), self.bias)
 
 
 def _encoder_attention(

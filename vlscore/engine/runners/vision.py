@@ -14,7 +14,7 @@ from plugins.base import BlockNames, Layout
 from ...kernels.attention.encoder import HEAD
 from ...kernels.attention.paged_kv import Heads
 from ...kernels.attention.spans import self_attention, supported
-from ...kernels.matrix import Floats, pad_columns
+from ...kernels.matrix import Floats, pad_columns, padded
 from ...kernels.prologue import GELU, LAYER_NORM
 from ..jobs import Visual
 from ..loading.recipes import Recipe
@@ -78,6 +78,14 @@ def can_fuse(block: Any, names: BlockNames, activation: str) -> bool:
     return activation in ("gelu_pytorch_tanh", "gelu_new") and supported(heads_of(block, names))
 
 
+class _Workspace(NamedTuple):
+    """Large activations. Each block hands them on with its output, as fresh memory is slow."""
+
+    qkv: Floats
+    mixed: Floats
+    wide: Floats
+
+
 class FusedBlock:
     """Stands in for a block's `forward`, with its norms, GELU and residuals fused into matmuls."""
 
@@ -98,24 +106,37 @@ class FusedBlock:
 
     def __call__(
         self, hidden_states: torch.Tensor, *_: Any, position_embeddings: Any = None, **__: Any
-    ) -> torch.Tensor:
+    ) -> Any:
         length, width = hidden_states.shape[-2:]
-        hidden = pad_columns(hidden_states.reshape(-1, width).numpy().copy())
+        hidden = pad_columns(hidden_states.reshape(-1, width).clone().numpy())
         cos_sin = None if position_embeddings is None else pack_cos_sin(*position_embeddings)
-        qkv = self.qkv.apply(hidden, LAYER_NORM, self.attention_norm)
+        room = getattr(hidden_states, "workspace", None) or self._workspace(length)
         for start in range(0, len(hidden), length):
-            mixed = self._attention(qkv[start : start + length], cos_sin)
-            self.output.apply(mixed, add_to=hidden[start : start + length])
+            rows = hidden[start : start + length]
+            self.qkv.apply(rows, LAYER_NORM, self.attention_norm, room.qkv)
+            self.output.apply(self._attention(room, cos_sin), out=rows, add=True)
         for start in range(0, len(hidden), _MLP_ROWS):
             yield_point()
             rows = hidden[start : start + _MLP_ROWS]
-            self.down.apply(self.up.apply(rows, LAYER_NORM, self.mlp_norm), GELU, add_to=rows)
-        return torch.from_numpy(hidden)[:, :width].contiguous().view(hidden_states.shape)
+            wide = self.up.apply(rows, LAYER_NORM, self.mlp_norm, room.wide[: len(rows)])
+            self.down.apply(wide, GELU, out=rows, add=True)
+        result: Any = torch.from_numpy(hidden)[:, :width].contiguous().view(hidden_states.shape)
+        result.workspace = room
+        return result
 
-    def _attention(self, qkv: Floats, cos_sin: Floats | None) -> Floats:
+    def _workspace(self, length: int) -> _Workspace:
+        shapes = (
+            (length, self.qkv.outputs),
+            (length, self.output.inputs),
+            (_MLP_ROWS, self.up.outputs),
+        )
+        return _Workspace(*(np.empty((rows, padded(width)), np.float32) for rows, width in shapes))
+
+    def _attention(self, room: _Workspace, cos_sin: Floats | None) -> Floats:
         if self.int8_attention:
-            return self.int8_attention(qkv, self.heads.num_heads, cos_sin, yield_point)
-        return self_attention(qkv, self.heads, [len(qkv)], cos_sin, yield_point)
+            count = self.heads.num_heads
+            return self.int8_attention(room.qkv, count, cos_sin, yield_point, room.mixed)
+        return self_attention(room.qkv, self.heads, [len(room.qkv)], cos_sin, yield_point)
 
 
 def pack_cos_sin(cos: torch.Tensor, sin: torch.Tensor) -> np.ndarray:

@@ -3,11 +3,12 @@
 Queries and keys are rotated, and keys and values lose their means, which changes no result and
 leaves less to round. Each lane of a register is one query, so the softmax needs no horizontal sums.
 
-For each head, a page of PAGE tokens holds:
-    int8 keys as [token][HEAD], and int8 values as [dimension][token]
-    each key's terms, each key's scale, and each dimension's scale for the values
+For each head, a page of PAGE tokens holds, in the layout of `quantize`:
+    a signed row for each key, and one for each dimension of the values
+    each key's scale, each dimension's scale for the values, and the keys' terms
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,13 +18,12 @@ import numba
 import numpy as np
 from numpy import float32, int8, int32, int64
 
-from ..maths import LOG2_E, ROUNDER, ROUNDER_BITS, exp2, to_int16
+from ..byte_dots import SLICE
+from ..maths import LOG2_E, ROUNDER, ROUNDER_BITS, exp2, nearest, rough_exp2, to_int16
 from ..matmul import run_on_every_thread
 from ..matrix import Floats, aligned_zeros
 from ..quantize import (
-    MULTIPLIERS,
     SIGNED_NORM,
-    TERMS,
     UNSIGNED_NORM,
     before_rounding,
     byte_dot,
@@ -34,12 +34,15 @@ from ..rotation import rotate
 from ..simd import (
     absolute,
     claim,
+    column_maxima,
     convert,
     fma,
     join,
+    largest,
     load,
     maximum,
     pointer,
+    prefetch,
     scratch,
     square_root,
     store,
@@ -54,10 +57,17 @@ ROWS = LANES // 2
 MASKED = -1e30
 _SCORES_A_SLICE = 10**8
 # Offsets in a page.
-VALUES, KEY_TERMS = PAGE * HEAD, 2 * PAGE * HEAD
-KEY_SCALES, VALUE_SCALES, PAGE_BYTES = (KEY_TERMS + 4 * PAGE * (TERMS + n) for n in range(3))
+VALUES, KEY_SCALES = PAGE * HEAD, 2 * PAGE * HEAD
+VALUE_SCALES, KEY_TERMS = KEY_SCALES + 4 * PAGE, KEY_SCALES + 8 * PAGE
+TERMS = HEAD // RUN * PAGE
+PAGE_BYTES = KEY_TERMS + 4 * TERMS
 MEAN_BYTES = 4 * HEAD  # the values' mean follows a head's pages
-BLOCK_SIZE, TILE_TERMS = PAGE * PANEL, TERMS * ROWS
+BLOCK_SIZE = PAGE * PANEL
+_TOP_LEVEL = 254.0  # with room for `rough_exp2`'s error
+_TOP_EXPONENT = 127 + math.log2(_TOP_LEVEL)
+_ROUNDERS = int(np.int64(ROUNDER_BITS * 0x0101_0101).astype(int32))  # of four packed levels
+_REFERENCE_STEP = 32.0  # in powers of two
+_ROWS_AHEAD = 8
 
 
 class Call(NamedTuple):
@@ -89,6 +99,13 @@ _head_bytes = inlined(head_bytes)
 @inlined
 def _head_at(call: Call, row: int, column: int) -> Any:
     return pointer(call.qkv, float32) + row * call.stride + column * HEAD
+
+
+@inlined
+def _prefetch_head(at: Any) -> None:
+    """The rows of a head are too far apart for the CPU to guess."""
+    for offset in range(0, HEAD + 1, 16):
+        prefetch(at + min(offset, HEAD - 1))
 
 
 @inlined
@@ -125,8 +142,9 @@ def _store_values(call: Call, column: int, first: int, mean: Any, page: Any, run
     for token in range(count):
         value = load(_head_at(call, first + token, column), HEAD, 1, 0) - load(mean, HEAD, 1, 0)
         store(rounded, convert(to_int16(value * inverses), int8), 0)
+        column_of = page + (VALUES + token // SLICE * SLICE * HEAD + token % SLICE)
         for dimension in range(HEAD):
-            page[VALUES + dimension * PAGE + token] = rounded[dimension]
+            column_of[dimension * SLICE] = rounded[dimension]
 
 
 @inlined
@@ -147,15 +165,19 @@ def _store_kv(call: Call, run: int) -> None:
         value_mean = pointer(page + (_head_bytes(call.length) - MEAN_BYTES), float32)
         keys, values = zeros(float32, HEAD, 1), zeros(float32, HEAD, 1)
         for row in range(call.length):
+            _prefetch_head(_head_at(call, row + _ROWS_AHEAD, key))
+            _prefetch_head(_head_at(call, row + _ROWS_AHEAD, value))
             keys = keys + _with_rope(call, row, key)
             values = values + load(_head_at(call, row, value), HEAD, 1, 0)
         key_mean = keys / float32(call.length)
         store(value_mean, values / float32(call.length), 0)
         for first in range(0, call.length, PAGE):
             for token in range(min(PAGE, call.length - first)):
+                _prefetch_head(_head_at(call, first + token + _ROWS_AHEAD, key))
+                _prefetch_head(_head_at(call, first + token, value))
                 rotated = rotate(_with_rope(call, first + token, key) - key_mean)
-                terms = pointer(page + KEY_TERMS, int32) + TERMS * token
-                scale = store_signed(rotated, page + token * HEAD, terms, 8, run)
+                signed, terms = page + token * SLICE, pointer(page + KEY_TERMS, int32) + token
+                scale = store_signed(rotated, signed, terms, HEAD, PAGE, 8, run)
                 pointer(page + KEY_SCALES, float32)[token] = scale
             _store_values(call, value, first, value_mean, page, run)
             page = page + PAGE_BYTES
@@ -166,6 +188,7 @@ def _store_queries(call: Call, head: int, first: int, queries: Any, scales: Any,
     """Quantize a panel of queries, with the scales that turn their sums into base-2 scores."""
     rounded = scratch(HEAD, int8)
     for lane in range(PANEL):
+        _prefetch_head(_head_at(call, first + lane + _ROWS_AHEAD, head))
         query = rotate(_with_rope(call, min(first + lane, call.length - 1), head))
         scale = unsigned_scale(query, run)
         store(rounded, convert(to_int16(query * (float32(1) / scale)) + 128, int8), 0)
@@ -175,89 +198,112 @@ def _store_queries(call: Call, head: int, first: int, queries: Any, scales: Any,
 
 
 @inlined
-def _probabilities(scores: Any, scales: Any, packed: Any, run: int) -> tuple[Any, Any, Any]:
+def _scores(page: Any, count: int, queries: Any, scores: Any, run: int) -> Any:
+    """Write the scores of a page's keys, short of the queries' scales. Gives each query's top."""
+    top = zeros(float32, PANEL, 1) + MASKED
+    for token in range(0, PAGE, ROWS):
+        keys, terms = page + token * SLICE, pointer(page + KEY_TERMS, int32) + token
+        raw = byte_dot(keys, terms, queries, HEAD, PAGE, ROWS, 8, run, 0)
+        tile = raw * load(pointer(page + KEY_SCALES, float32) + token, 1, ROWS, 1)
+        store(scores + token * PANEL, tile, PANEL)
+        top = maximum(top, column_maxima(tile))
+    if count < PAGE:
+        top = zeros(float32, PANEL, 1) + MASKED
+        for token in range(count, PAGE):
+            store(scores + token * PANEL, top, 0)
+        for token in range(count):
+            top = maximum(top, load(scores + token * PANEL, PANEL, 1, 0))
+    return top
+
+
+@inlined
+def _probabilities(scores: Any, top: Any, scale: Any, packed: Any, run: int) -> tuple[Any, Any]:
     """Round a page's probabilities to the bytes of `packed`.
 
-    Gives each query's top score, the step of its bytes as a share of that top's probability, and
-    their sum. A page has its own step, or an attention sink would round the other pages away.
+    Gives the step of each query's bytes, as a share of its top probability, and their sum. A page
+    has its own step, or an attention sink would round the other pages away.
     """
-    top = load(scores, PANEL, 1, 0)
-    for token in range(0, PAGE, 4):
-        at = scores + token * PANEL
-        low = maximum(load(at, PANEL, 1, 0), load(at + PANEL, PANEL, 1, 0))
-        high = maximum(load(at + 2 * PANEL, PANEL, 1, 0), load(at + 3 * PANEL, PANEL, 1, 0))
-        top = maximum(top, maximum(low, high))
-    scale, longest = load(scales, PANEL, 1, 0), zeros(float32, PANEL, 1)
-    for number in range(PAGE // RUN):
-        squares = zeros(float32, PANEL, 1)
-        for place in range(RUN):
-            at = scores + _token_of(number, place) * PANEL
-            # The floor rounds to 0 all the same, and its square is not denormal.
-            probability = exp2((load(at, PANEL, 1, 0) - top) * scale, -40.0)
-            store(at, probability, 0)
-            squares = fma(probability, probability, squares)
-        longest = maximum(longest, squares)
-    inverse = zeros(float32, PANEL, 1) + 255.0
+    slope, inverse = scale * 2.0**23, zeros(float32, PANEL, 1) + 1.0
+    offset = fma(top * -1.0, slope, _TOP_EXPONENT * 2**23)
     if run:
+        longest = zeros(float32, PANEL, 1)
+        for number in range(PAGE // RUN):
+            squares = zeros(float32, PANEL, 1)
+            for place in range(RUN):
+                at = scores + _token_of(number, place) * PANEL
+                power, correction = rough_exp2(fma(load(at, PANEL, 1, 0), slope, offset))
+                probability = power * correction
+                store(at, probability, 0)
+                squares = fma(probability, probability, squares)
+            longest = maximum(longest, squares)
         inverse = before_rounding(UNSIGNED_NORM, RUN) / square_root(longest)
     mass = zeros(int32, PANEL, 1)
     for quad in range(PAGE // 4):
-        four = zeros(int32, PANEL, 1)
+        four = zeros(int32, PANEL, 1) - _ROUNDERS
         for byte in range(4):
-            probability = load(scores + (4 * quad + byte) * PANEL, PANEL, 1, 0)
-            level = view(fma(probability, inverse, ROUNDER), int32) - ROUNDER_BITS
+            x, y = load(scores + (4 * quad + byte) * PANEL, PANEL, 1, 0), inverse
+            if not run:
+                x, y = rough_exp2(fma(x, slope, offset))
+            level = view(fma(x, y, ROUNDER), int32)
             four, mass = four + (level << 8 * byte), mass + level
         store(pointer(packed, int32) + quad * PANEL, four, 0)
-    return top * scale, 1.0 / inverse, convert(mass, float32)
+    return 1.0 / (inverse * _TOP_LEVEL), convert(mass & 0xFFFF, float32)  # without the rounders
+
+
+@inlined
+def _add_values(page: Any, terms: Any, packed: Any, weights: Any, sums: Any, run: int) -> None:
+    for row in range(0, HEAD, ROWS):
+        values, at = page + (VALUES + row * SLICE), sums + row * PANEL
+        raw = byte_dot(values, terms, packed, PAGE, HEAD, ROWS, 8, run, 0)
+        part = raw * load(pointer(page + VALUE_SCALES, float32) + row, 1, ROWS, 1)
+        store(at, fma(part, load(weights, PANEL, 1, 0), load(at, PANEL, ROWS, PANEL)), PANEL)
 
 
 @inlined
 def _attend(call: Call, run: int) -> None:
-    """Claim jobs until none is left. A job is one head's panel of queries."""
+    """Claim jobs until none is left. A job is one head's panel of queries.
+
+    Sums are relative to a coarse reference near the top score, so they are seldom rescaled.
+    """
     queries, scales = scratch(BLOCK_SIZE, int8), scratch(PANEL, float32)
     scores, packed = scratch(BLOCK_SIZE, float32), scratch(BLOCK_SIZE, int8)
-    sums, factors = scratch(BLOCK_SIZE, float32), scratch(BLOCK_SIZE, float32)
-    value_terms = scratch(TILE_TERMS, int32)  # probabilities have no zero point
-    for number in range(TILE_TERMS):
-        value_terms[number] = 0 if number % TERMS < MULTIPLIERS else 0x0001_0001
+    sums, weights = scratch(BLOCK_SIZE, float32), scratch(PANEL, float32)
+    value_terms = scratch(TERMS, int32)  # probabilities have no zero point
+    for number in range(TERMS):
+        value_terms[number] = 0x0001_0001 if number // HEAD % 2 else 0
     while True:
         job = call.first_job + claim(pointer(call.counter, int64))
         if job >= call.end_job:
             return
         head, panel = divmod(job, -(-call.length // PANEL))
         _store_queries(call, head, panel * PANEL, queries, scales, run)
+        out = pointer(call.out, float32) + (panel * PANEL * call.num_heads + head) * HEAD
         page = pointer(call.pages, int8) + head * _head_bytes(call.length)
         for at in range(0, BLOCK_SIZE, PANEL):
             store(sums + at, zeros(float32, PANEL, 1), 0)
-        top, denominator = zeros(float32, PANEL, 1) + MASKED, zeros(float32, PANEL, 1)
+        reference, denominator = zeros(float32, PANEL, 1) + MASKED, zeros(float32, PANEL, 1)
         for first in range(0, call.length, PAGE):
-            for token in range(0, PAGE, ROWS):
-                terms = pointer(page + KEY_TERMS, int32) + TERMS * token
-                raw = byte_dot(page + token * HEAD, terms, queries, HEAD, ROWS, 8, run, 0)
-                key_scales = load(pointer(page + KEY_SCALES, float32) + token, 1, ROWS, 1)
-                store(scores + token * PANEL, raw * key_scales, PANEL)
-            for token in range(call.length - first, PAGE):
-                store(scores + token * PANEL, zeros(float32, PANEL, 1) + MASKED, 0)
-            page_top, step, mass = _probabilities(scores, scales, packed, run)
-            new_top = maximum(top, page_top)
-            kept, gained = exp2(top - new_top, -60.0), exp2(page_top - new_top, -60.0) * step
-            top, denominator = new_top, fma(mass, gained, denominator * kept)
-            store(factors, kept, 0)
-            store(factors + PANEL, gained, 0)
-            for row in range(0, HEAD, ROWS):
-                values, at = page + (VALUES + row * PAGE), sums + row * PANEL
-                raw = byte_dot(values, value_terms, packed, PAGE, ROWS, 8, run, 0)
-                part = raw * load(pointer(page + VALUE_SCALES, float32) + row, 1, ROWS, 1)
-                before = load(at, PANEL, ROWS, PANEL) * load(factors, PANEL, 1, 0)
-                store(at, fma(part, load(factors + PANEL, PANEL, 1, 0), before), PANEL)
+            top = _scores(page, call.length - first, queries, scores, run)
+            scale = load(scales, PANEL, 1, 0)
+            step, mass = _probabilities(scores, top, scale, packed, run)
+            top = top * scale
+            raised = maximum(reference, nearest(top * (1 / _REFERENCE_STEP)) * _REFERENCE_STEP)
+            if largest(raised - reference) > 0:
+                kept = exp2(reference - raised, -64.0)
+                for at in range(0, BLOCK_SIZE, PANEL):
+                    store(sums + at, load(sums + at, PANEL, 1, 0) * kept, 0)
+                reference, denominator = raised, denominator * kept
+            gained = exp2(top - reference, -60.0) * step
+            denominator = fma(mass, gained, denominator)
+            store(weights, gained, 0)
+            _add_values(page, value_terms, packed, weights, sums, run)
             page = page + PAGE_BYTES
-        store(factors, 1.0 / denominator, 0)
+        store(weights, 1.0 / denominator, 0)
         for lane in range(min(PANEL, call.length - panel * PANEL)):
-            out = (
-                pointer(call.out, float32) + ((panel * PANEL + lane) * call.num_heads + head) * HEAD
-            )
+            _prefetch_head(out + _ROWS_AHEAD * call.num_heads * HEAD)
             for row in range(HEAD):
-                out[row] = sums[row * PANEL + lane] * factors[lane] + pointer(page, float32)[row]
+                out[row] = sums[row * PANEL + lane] * weights[lane] + pointer(page, float32)[row]
+            out = out + call.num_heads * HEAD
 
 
 def _store_unbounded(call: Call) -> None:
@@ -297,11 +343,12 @@ class Int8Attention:
         num_heads: int,
         cos_sin: Floats | None = None,
         pause: Callable[[], None] = lambda: None,
+        out: Floats | None = None,
     ) -> Floats:
         """Every row attends to all of them. `pause` is called between slices of the work."""
         length, counter = len(qkv), np.zeros(1, int64)
         pages = aligned_zeros(num_heads * head_bytes(length))
-        out = np.empty((length, num_heads * HEAD), float32)
+        out = np.empty((length, num_heads * HEAD), float32) if out is None else out
         addresses = [0 if array is None else array.ctypes.data for array in (cos_sin, pages, out)]
 
         def run(function: Any, first_job: int, end_job: int) -> None:
