@@ -1,4 +1,4 @@
-"""vlscore against itself at Qwen3-VL-2B's size: batching, caches, tasks, prediction and growth."""
+"""vlscore against itself at a model's true size: batching, caches, tasks, prediction and growth."""
 
 import argparse
 import json
@@ -18,7 +18,7 @@ from tests.support.pictures import b64, mosaic, pdf, saved
 from tests.support.server import Server, wait_for
 from vlscore.engine.machine import usable_cores
 
-from .checkpoint import page, photo
+from .checkpoint import DEFAULT_MODEL, MODELS, page, photo
 from .clients import chat, memory, timed, token_times, vlscore
 
 FIXED = {"stop_on_repetition": False}
@@ -214,12 +214,15 @@ if __name__ == "__main__":
     parser.add_argument("measures", nargs="*", help="all of them, if none is named")
     parser.add_argument("--commit", help="measure that commit in place of this checkout")
     parser.add_argument("--precision", default="int8")
+    parser.add_argument("--model", choices=MODELS, default=DEFAULT_MODEL)
     options = parser.parse_args()
     for cache_mb, measures in BY_CACHE_MB.items():
         if chosen := [
             m for m in measures if m.__name__ in options.measures or not options.measures
         ]:
             settings = {"cache_mb": cache_mb, "precision": options.precision}
-            with vlscore(commit=options.commit, **settings) as running:
+            with vlscore(
+                commit=options.commit, model=MODELS[options.model](), **settings
+            ) as running:
                 for measure in chosen:
                     print(measure.__name__, json.dumps(measure(running), indent=1), flush=True)

@@ -80,14 +80,15 @@ def dot_rate() -> float:
     return 2 * THREADS * _DOT_STEPS * STEP * PANEL * ROWS / seconds
 
 
-def read_rate() -> float:
-    """Bytes a second, in the best of several ways to read."""
+def reader() -> Callable[[], float]:
+    """Gives the bytes a second that memory can be read at just now, in the best of several ways."""
     rooms = np.split(aligned_zeros(_READ_BYTES // THREADS // 4096 * 4096 * THREADS), THREADS)
     for room in rooms:
         room[:] = 1
-    ways = [(streams, look_ahead) for streams in (1, 2, 4) for look_ahead in (0, 1024)]
-    seconds = min(median(_on_every_thread(_read, rooms, *way) for _ in range(3)) for way in ways)
-    return sum(map(len, rooms)) / seconds
+    ways = [(streams, look_ahead) for streams in (1, 2, 4) for look_ahead in (0, 2048)]
+    passes = [[_on_every_thread(_read, rooms, *way) for way in ways] for _ in range(5)]
+    best = ways[np.median(passes, axis=0).argmin()]
+    return lambda: sum(map(len, rooms)) / _on_every_thread(_read, rooms, *best)
 
 
 @contextmanager
@@ -132,30 +133,28 @@ def _prefill(model: Model) -> Counter[str]:
     return Counter(seconds=seconds, work=2 * parameters * tokens + 4 * pairs)
 
 
-def _decode(model: Model, rows: int) -> Counter[str]:
-    """Its work is the bytes of the weights that a step reads."""
-    decoder = model.decoder
+def _decode(model: Model, rows: int, read_rate: Callable[[], float]) -> str:
+    """Steps and bare reads take turns, since a shared machine's memory is quick only at times."""
+    decoder, steps, limits = model.decoder, [], []
     caches = [decoder.new_kv_cache() for _ in range(rows)]
-    steps = [_seconds(decoder.forward, [_feed(each, 1, 1) for each in caches]) for _ in range(15)]
+    for _ in range(21):
+        limits.append(read_rate())
+        steps.append(_seconds(decoder.forward, [_feed(each, 1, 1) for each in caches]))
     for kv_cache in caches:
         kv_cache.release()
-    work = sum(matrix.panels.nbytes for matrix in decoder.matrices)
-    return Counter(seconds=median(steps), work=work)
+    weight_bytes = sum(matrix.panels.nbytes for matrix in decoder.matrices)
+    share = median(weight_bytes / step / limit for step, limit in zip(steps, limits, strict=True))
+    return f"{1000 * median(steps):.1f} ms, {share:.0%} of {median(limits) / 1e9:.1f} GB/s"
 
 
 @torch.inference_mode()
-def measure(model: Model, with_page: bool) -> dict[str, Any]:
-    dots, reads = dot_rate(), read_rate()
-    results: dict[str, Any] = {
-        "dots (GOPS)": round(dots / 1e9),
-        "reads (GB/s)": round(reads / 1e9, 1),
-    }
-    decode = {f"decode, {rows} at once": _decode(model, rows) for rows in (1, 4, 8)}
-    page = _encoder(model) | {"prefill": _prefill(model)} if with_page else {}
-    for phases, limit in (decode, reads), (page, dots):
-        for name, totals in phases.items():
-            share = totals["work"] / totals["seconds"] / limit
-            results[name] = f"{totals['seconds']:.4f} s, {share:.0%} of the limit"
+def measure(model: Model, read_rate: Callable[[], float], with_page: bool) -> dict[str, str]:
+    results = {f"decode, {rows} at once": _decode(model, rows, read_rate) for rows in (1, 8)}
+    if with_page:
+        dots = dot_rate()
+        for name, totals in (_encoder(model) | {"prefill": _prefill(model)}).items():
+            share = totals["work"] / totals["seconds"] / dots
+            results[name] = f"{totals['seconds']:.2f} s, {share:.0%} of {dots / 1e9:.0f} GOPS"
     return results
 
 
@@ -171,6 +170,7 @@ if __name__ == "__main__":
     runtime.saving.join()
     machine.use_threads(THREADS)
     print(f"{get_host_cpu_name()}, {THREADS} threads")
+    rate = reader()
     for _ in range(options.rounds):
-        print(json.dumps(measure(runtime.engine.model, not options.decode_only), indent=1))
+        print(json.dumps(measure(runtime.engine.model, rate, not options.decode_only), indent=1))
     runtime.close()
