@@ -182,6 +182,7 @@ def test_a_long_pdf_is_refused_whole_and_converted_by_the_real_service(tab, door
     tab.choose("Convert", Pages="31-")
     tab.page.get_by_label("Use the PDF's own text").check()
     tab.run("Done: 10 pages")
+    expect(tab.status).to_contain_text("s, from the PDF's own text.")
     tab.page.get_by_label("Use the PDF's own text").uncheck()
     assert re.findall(r"page (\d+) of", tab.download("long.md")) == [str(n) for n in range(31, 41)]
     tab.page.get_by_label("Page, of 40").fill("33")
@@ -378,8 +379,9 @@ def test_no_reply_jams_the_page(tab, door):
     warnings = [{"code": "x", "message": half}]
     tab.drop("invoice.xml", b'<?xml version="1.0"?><Invoice/>')
     tab.choose("Extract")
-    door.script.append((200, {}, {"result": half, "data": {half: half}, "warnings": warnings}))
-    tab.run()
+    reply = {"result": half, "data": {half: half}, "warnings": warnings, "from": "xml"}
+    door.script.append((200, {}, reply))
+    tab.run("s, from the e-invoice's XML.")
     assert json.loads(tab.download("invoice.json")) == {"a\ufffd": "a\ufffd"}
     assert tab.rows()[0][:2] == ["a\ufffd"] * 2
     door.script.append(refusal("unsupported", half))

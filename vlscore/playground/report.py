@@ -97,8 +97,7 @@ class Report:
         return _data(self.reply) if self.reply else None
 
     def _time(self) -> str:
-        model = f", with {self.reply.model}" if self.reply and self.reply.model else ""
-        return f"It took {self._run.seconds:.1f} s{model}."
+        return f"It took {self._run.seconds:.1f} s{_source(self.reply) if self.reply else ''}."
 
 
 class PagesReport(Report):
@@ -198,6 +197,16 @@ def _state(reply: Reply | None) -> State:
         return "failed"
     is_cut = any(failed) or any(answer.is_cut_short or answer.next_pages for answer in answers)
     return "cut short" if is_cut else "done"
+
+
+def _source(reply: Reply) -> str:
+    """What gave the answer. A reply names the service's model even if that had no part in it."""
+    origins = {answer.origin for answer in reply.each_answer()}
+    if origins == {"xml"}:
+        return ", from the e-invoice's XML"
+    if origins == {"text_layer"}:
+        return ", from the PDF's own text"
+    return f", with {reply.model}" if reply.model else ""
 
 
 def _absent(numbers: list[int]) -> str:
