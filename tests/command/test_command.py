@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,6 +17,9 @@ from PIL import Image
 
 import batch_score
 from processing.errors import StartupError
+from vlscore.command import check
+from vlscore.contract.settings import Settings
+from vlscore.engine.loading.weights_cache import CacheFolder
 from vlscore.invoices.presets import SCHEMAS
 
 from ..conftest import SMOLVLM
@@ -147,6 +151,13 @@ def test_check_passes_a_good_deployment_and_names_each_problem(tiny, picture, tm
     ):
         assert words in bad.stdout, bad.stdout + bad.stderr
     assert "at w8a16" in bad.stdout, "it is tried before float32 is advised"
+
+
+def test_check_times_a_start_with_no_packed_weights(tiny, picture, tmp_path):
+    settings = Settings(model=str(tiny()[0]), weights_cache_dir=tmp_path, weights_cache_mb=100)
+    with mock.patch.object(CacheFolder, "entry") as entry:
+        check.measure(check.Trial([picture], None, 2), settings, None)
+    entry.assert_not_called()
 
 
 def test_a_killed_batch_resumes_with_each_file_once(tiny, score, tmp_path):

@@ -7,16 +7,19 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from vlscore.kernels import prologue
 from vlscore.kernels.attention.paged_kv import Heads
 from vlscore.kernels.formats import ATTENTIONS, FORMATS
-from vlscore.kernels.matrix import Norm, pad_columns
+from vlscore.kernels.matrix import Matrix, Norm, pad_columns
+from vlscore.kernels.rotated import W4A8
 from vlscore.kernels.target import LANES, TILES
 
 from ..support.server import ROOT
 from .test_delta_net import WIDTH, Layer
+from .test_gptq import correlated, factors_of
 from .test_int8_kernels import hostile_rows
 from .test_kernels import attend, normal, packed
 
@@ -73,6 +76,9 @@ def bits():
             matrix.apply(x, prologue.GELU),
             packed(hostile, format)[0](hostile),
         ]
+    calibrated = Matrix(40, 600, W4A8)
+    calibrated.set_rows(0, normal(8, 40, 600), factors_of(calibrated, correlated(9, 50, 600)))
+    results["gptq"] = [calibrated.rows(np.arange(40))]
     for attention in ATTENTIONS:
         results[attention.name] = [attention(normal(5, 150, 384), 2, normal(6, 150, 64))]
     results["int16"] = [attend(normal(7, 150, 576), Heads(4, 2, 72, c, 0.1)) for c in (False, True)]

@@ -69,7 +69,8 @@ def measure(trial: Trial, settings: Settings, answers: list[list[int]] | None) -
     Its predictions are taken along the given `answers`, or else along its own.
     """
     began = time.monotonic()
-    service = Service(settings.model_copy(update={"cache_mb": 0}))
+    # A new instance has no packed weights, and at int4 packing is most of its start.
+    service = Service(settings.model_copy(update={"cache_mb": 0, "weights_cache_mb": 0}))
     start_seconds, dummy = time.monotonic() - began, service.text_processor.plugin.dummy_input()
 
     def request(upload: Upload) -> Request:

@@ -16,6 +16,7 @@ from .faults import start_log
 from .loading.recipes import Recipe
 from .loading.weights import Weights
 from .loading.weights_cache import WeightsCache
+from .runners.calibrate import calibrate
 from .runners.decoder import Decoder
 from .runners.fused import FusedDecoder
 from .runners.quantize import quantize
@@ -59,6 +60,8 @@ class Model:
         fused = quantize(self.module, plugin, spec, weights, recipe) if recipe else None
         self.decoder: Decoder = fused or StockDecoder(self.module, plugin, spec)
         self.module.load_state_dict(weights.read_the_rest(), strict=False, assign=True)
+        if recipe and recipe.is_calibrated and not cache.is_hit:
+            calibrate(plugin, self.encode, self.decoder, weights, recipe.decoder, threads)
 
     @property
     def runners(self) -> dict[str, str]:

@@ -17,16 +17,18 @@ from numba import prange
 from numpy import float32, int8, int64
 from numpy.typing import NDArray
 
+from .prologue import activations, moments
 from .simd import address, call_at, claim, keep_alive, load, pointer, prefetch, store
-from .target import PANEL, ROWS, callback, inlined, kernel, routine, threaded
+from .target import BLOCK, PANEL, ROWS, callback, inlined, kernel, routine, threaded
 
 BIAS_BYTES = 4 * PANEL
 THIRD, TWO_THIRDS = ROWS // 3, 2 * ROWS // 3
 _CACHED_BYTES = 640_000  # of activations, which stay in cache while the panels stream past
 _JOBS_A_THREAD = 16  # of a band
 
-# The fields of a matrix's header.
-PANELS, QUANTIZER, MATMUL, TILE_BYTES, INPUT_FACTORS, LOOK_AHEAD = range(6)
+# The fields of a matrix's header. The last two say where, and for how many more rows, its inputs
+# are recorded for calibration.
+PANELS, QUANTIZER, MATMUL, TILE_BYTES, INPUT_FACTORS, LOOK_AHEAD, RECORD, RECORD_ROOM = range(8)
 
 
 class Call(NamedTuple):
@@ -120,6 +122,18 @@ def epilogue(call: Call, sums: Any, biases: Any, tile: int, panel: int) -> None:
 
 
 @routine
+def _record(call: Call, header: Any) -> None:
+    """Append the rows, as they are after the prologue, to a matrix's record."""
+    for row in range(call.rows):
+        x = pointer(call.x, float32) + row * call.stride
+        mean, inverse = moments(x, call.width, call.prologue, call.eps)
+        for start in range(0, call.width, BLOCK):
+            store(pointer(header[RECORD], float32), activations(call, x, start, mean, inverse), 0)
+            header[RECORD] += 4 * BLOCK
+    header[RECORD_ROOM] -= call.rows
+
+
+@routine
 def _run(function: int, call: Any) -> None:
     call_at(function, call)
 
@@ -168,6 +182,8 @@ def linear(
         threads,
         address(counters),
     )
+    if rows <= header[RECORD_ROOM]:
+        _record(call, header)
     if rows > ROWS:
         run_on_every_thread(header[QUANTIZER], call)
     else:  # one tile is not worth a barrier

@@ -9,7 +9,8 @@ import numpy as np
 from numpy import float32, int8
 from numpy.typing import NDArray
 
-from .matmul import BIAS_BYTES, LOOK_AHEAD, Format, linear
+from . import gptq
+from .matmul import BIAS_BYTES, LOOK_AHEAD, RECORD, RECORD_ROOM, Format, linear
 from .prologue import PLAIN
 from .target import BLOCK, PANEL
 
@@ -73,16 +74,16 @@ class Matrix:
         self.data = allocate(panel_bytes + factor_bytes) if data is None else data
         self.panels = self.data[:panel_bytes].reshape(shape)
         # Activations are multiplied by these, and weights are divided by them.
-        self._input_factors = self.data[panel_bytes:].view(float32)
+        self.input_factors = self.data[panel_bytes:].view(float32)
         if data is None:
-            self._input_factors[:] = 1
+            self.input_factors[:] = 1
 
     @cached_property
     def _header(self) -> NDArray[np.int64]:
         functions = [function.address for function in self.format.entry_points]
         tile_bytes = self._groups * self.format.activation_bytes
-        panels, factors = self.panels.ctypes.data, self._input_factors.ctypes.data
-        return np.array([panels, *functions, tile_bytes, factors, USUAL_LOOK_AHEAD], np.int64)
+        panels, factors = self.panels.ctypes.data, self.input_factors.ctypes.data
+        return np.array([panels, *functions, tile_bytes, factors, USUAL_LOOK_AHEAD, 0, 0], np.int64)
 
     def set_look_ahead(self, distance: int) -> None:
         """Prefetch the weights so many bytes ahead, or not at all if that is 0."""
@@ -101,15 +102,31 @@ class Matrix:
         """
         squares = [np.square(rows, dtype=np.float64).mean(axis=0) + 1e-30 for rows in samples]
         relative = np.mean([each / each.mean() for each in squares], axis=0)
-        self._input_factors[: self.inputs] = np.clip(relative**0.25, 1 / 8, 8)
+        self.input_factors[: self.inputs] = np.clip(relative**0.25, 1 / 8, 8)
 
-    def set_rows(self, first: int, weights: Floats) -> None:
+    def start_recording(self, most_rows: int) -> None:
+        """Keep the inputs of the calls that follow, which must come from one thread."""
+        self._record = np.empty((most_rows, padded(self.inputs)), float32)
+        self._header[[RECORD, RECORD_ROOM]] = self._record.ctypes.data, most_rows
+
+    def stop_recording(self) -> Floats:
+        """The inputs since `start_recording`, after their prologue."""
+        rows = self._record[: len(self._record) - self._header[RECORD_ROOM], : self.inputs]
+        self._header[[RECORD, RECORD_ROOM]] = 0
+        del self._record
+        return rows
+
+    def set_rows(self, first: int, weights: Floats, hessian_factors: Floats | None = None) -> None:
+        """Pack some rows. A 4-bit format may take a factorized Hessian, to round them by GPTQ."""
         if weights.shape[1] != self.inputs or not 0 <= first <= self.outputs - len(weights):
             raise ValueError(f"{weights.shape} does not fit at row {first}")
         rows = pad_columns(weights, self.format.group)
-        self.format.pack(
-            rows / self._input_factors if self.format.is_rotated else rows, first, self.panels
-        )
+        if self.format.is_rotated:
+            rows = rows / self.input_factors
+        if hessian_factors is None:
+            self.format.pack(rows, first, self.panels)
+        else:
+            gptq.pack(rows, first, hessian_factors, self.panels)
 
     def set_bias(self, first: int, bias: Floats) -> None:
         rows = first + np.arange(len(bias))
@@ -118,7 +135,7 @@ class Matrix:
     def rows(self, numbers: NDArray[np.int64]) -> Floats:
         """Rows of weights as floats again: the lookup of an embedding table."""
         groups = self.panels[:, :-BIAS_BYTES].reshape(len(self.panels), self._groups, -1)
-        rows = self.format.unpack(groups, numbers).reshape(len(numbers), -1) * self._input_factors
+        rows = self.format.unpack(groups, numbers).reshape(len(numbers), -1) * self.input_factors
         return rows[:, : self.inputs]
 
     def apply(

@@ -62,7 +62,7 @@ _group_bytes, _tile_group_bytes = inlined(_weight_bytes), inlined(_activation_by
 
 
 @inlined
-def _int4_levels(weights: Any, scale: Any) -> Any:
+def int4_levels(weights: Any, scale: Any) -> Any:
     return nearest(minimum(maximum(weights * (float32(1) / scale), -8.0), 7.0))
 
 
@@ -74,7 +74,7 @@ def _int4_scale(weights: Any) -> Any:
     best, least = top, float32(GROUP)
     for step in range(12):
         scale = up_to_bfloat16(extreme / float32(-7.0 - 0.3 * step))[0]
-        miss = (_int4_levels(weights, scale) * scale - weights) / top
+        miss = (int4_levels(weights, scale) * scale - weights) / top
         error = total(miss * miss)
         if error < least:
             best, least = scale, error
@@ -82,26 +82,30 @@ def _int4_scale(weights: Any) -> Any:
 
 
 @inlined
-def _pack(weights: Any, first_row: int, panels: Any, bits: int, run: int) -> None:
+def store_group(panels: Any, row: int, start: int, levels: Any, scale: int, bits: int) -> None:
+    """Write a row's signed levels from its `start`th input on, and their scale's 16 bits."""
     rounded = scratch(GROUP, int8)
-    quads = pointer(rounded, int32)
+    store(rounded, convert(to_int16(levels) + 2 ** (bits - 1), int8), 0)
+    panel = pointer(panels, int8) + row // PANEL * panels.shape[1]
+    group = panel + start // GROUP * _group_bytes(bits)
+    pointer(group, int16)[row % PANEL] = scale
+    quads, column = pointer(rounded, int32), pointer(group + 2 * PANEL, int32) + row % PANEL
+    for line in range(GROUP * bits // 32):
+        packed = quads[line] if bits == 8 else quads[2 * line] | quads[2 * line + 1] << 4
+        column[line * PANEL] = packed
+
+
+@inlined
+def _pack(weights: Any, first_row: int, panels: Any, bits: int, run: int) -> None:
     for number in range(len(weights)):
-        row = first_row + number
-        group = pointer(panels, int8) + row // PANEL * panels.shape[1]
         for start in range(0, weights.shape[1], GROUP):
             at = pointer(weights, float32) + number * weights.shape[1] + start
             part = rotate(load(at, GROUP, 1, 0)) * (1 / GROUP)
             scale, stored = up_to_bfloat16(
                 unsigned_scale(part, run) if bits == 8 else _int4_scale(part)
             )
-            levels = part / scale if bits == 8 else _int4_levels(part, scale)
-            store(rounded, convert(to_int16(levels) + 2 ** (bits - 1), int8), 0)
-            pointer(group, int16)[row % PANEL] = stored
-            column = pointer(group + 2 * PANEL, int32) + row % PANEL
-            for line in range(GROUP * bits // 32):
-                packed = quads[line] if bits == 8 else quads[2 * line] | quads[2 * line + 1] << 4
-                column[line * PANEL] = packed
-            group = group + _group_bytes(bits)
+            levels = part / scale if bits == 8 else int4_levels(part, scale)
+            store_group(panels, first_row + number, start, levels, stored, bits)
 
 
 def _unpack(groups: NDArray[np.int8], rows: NDArray[np.int64], bits: int) -> NDArray[np.float32]:

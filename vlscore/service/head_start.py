@@ -41,7 +41,9 @@ class HeadStart:
         check_folder(folder)
         self.threads = settings.threads or machine.usable_cores()
         self.recipe = RECIPES[settings.precision]
-        self.weights_cache = WeightsCache(_cache_folder(settings), folder, adapter, self.recipe)
+        self.weights_cache = WeightsCache(
+            _cache_folder(settings), folder, adapter, self.recipe, settings.processor_kwargs
+        )
         self.ocr = OcrStart(settings, folder)
 
     def __enter__(self) -> Self:

@@ -12,13 +12,13 @@ from ...kernels.w8a16 import W8A16
 class Recipe(NamedTuple):
     encoder: Format  # the vision encoder's blocks
     encoder_attention: Int8Attention | None  # or int16, as in the decoder
-    decoder: Format
-    sensitive: Format  # the projector, the embedding, the head, and what `decoder_format` picks
+    decoder: Format  # its layers and its head
+    sensitive: Format  # the projector and the embedding
 
-    def decoder_format(self, is_qkv: bool, layer: int, depth: int) -> Format:
-        """A matrix's format. Early keys and values, and the last layer, need the most bits."""
-        is_sensitive = (is_qkv and layer < depth // 2) or layer == depth - 1
-        return self.sensitive if is_sensitive else self.decoder
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether the decoder has 4 bits, and so is rounded by GPTQ."""
+        return self.decoder in (W4A8, W4A8_RUN64)
 
 
 def _by_precision(int8: Recipe, int4: Format) -> dict[str, Recipe | None]:

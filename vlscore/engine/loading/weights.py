@@ -14,7 +14,7 @@ from plugins.decoder_spec import DecoderSpec
 from processing.errors import StartupError
 
 from ...kernels.matmul import Format
-from ...kernels.matrix import Matrix, Norm, padded
+from ...kernels.matrix import Floats, Matrix, Norm, padded
 from .checkpoint import list_tensors, renamed, some_of, weight_files
 from .lora import Adapter
 from .weights_cache import WeightsCache
@@ -40,6 +40,8 @@ class Weights:
         self._cache, self._threads = cache, min(threads, _MOST_READERS)
         self.shapes = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
         self.unread = set(self.shapes)
+        # What `matrix` packed rather than took from the cache, with each module's first row.
+        self.packed: dict[Matrix, dict[str, int]] = {}
         self.embedding = f"{spec.path}.{spec.names.embedding}.weight"
         self.head, self._experts = f"{spec.names.head}.weight", f".{spec.names.experts}."
         self._adapter = Adapter(adapter, self.shapes, plugin.renames) if adapter else None
@@ -105,20 +107,27 @@ class Weights:
         if matrix.format.is_rotated and heights.keys().isdisjoint((self.head, self.embedding)):
             samples = {name: slice(min(rows, _SAMPLED_ROWS)) for name, rows in heights.items()}
             matrix.equalize([self.read(name, rows).numpy() for name, rows in samples.items()])
+        for module, first in first_rows.items():
+            if f"{module}.bias" in self.shapes:
+                matrix.set_bias(first, self.read(f"{module}.bias").numpy())
+        self.packed[matrix] = first_rows
+        self.fill(matrix)
+
+    def fill(self, matrix: Matrix, hessian_factors: Floats | None = None) -> None:
+        """Round the weights of one of `packed`, by GPTQ if a factorized Hessian is given."""
         step = max(1, _NUMBERS_A_READ // matrix.inputs)
 
-        def fill(name: str, rows: slice, at: int) -> None:
-            matrix.set_rows(at, self.read(name, rows).numpy())
+        def fill_part(name: str, rows: slice, at: int) -> None:
+            matrix.set_rows(at, self.read(name, rows).numpy(), hessian_factors)
 
         with ThreadPoolExecutor(self._threads) as pool:
             fills = []
-            for module, first in first_rows.items():
+            for module, first in self.packed[matrix].items():
                 name = f"{module}.weight"
-                for start in range(0, heights[name], step):
-                    part = slice(start, min(start + step, heights[name]))
-                    fills.append(pool.submit(fill, name, part, first + start))
-                if f"{module}.bias" in self.shapes:
-                    matrix.set_bias(first, self.read(f"{module}.bias").numpy())
+                height = self.shapes[name][0]
+                for start in range(0, height, step):
+                    part = slice(start, min(start + step, height))
+                    fills.append(pool.submit(fill_part, name, part, first + start))
             for done in fills:
                 done.result()
 

@@ -5,11 +5,13 @@ import hashlib
 import os
 import shutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import plugins
+import processing
 
 from ...kernels import target
 from ...kernels.matmul import Format
@@ -26,6 +28,10 @@ _FAMILIES = Path(plugins.__file__).with_name("families")  # they say which store
 _PACKING_CODE = target.SOURCE_DIGEST + target.source_digest(
     _ENGINE / "loading", _ENGINE / "runners", _FAMILIES
 )
+# Calibration also depends on all that turns its samples into tokens and pixels, and runs them.
+_SAMPLES_CODE = Path(plugins.__file__).parent, Path(processing.__file__).parent
+_SAMPLES_LIBRARIES = "numpy", "pillow", "tokenizers", "torch", "transformers"
+_PROCESSOR_SUFFIXES = ".jinja", ".json", ".model", ".py", ".txt"
 _ENTRIES = f"{'[0-9a-f]' * 32}.packed"  # the folder may hold a user's own files too
 _KEPT_FREE_BYTES = 2**30  # of the disk
 _MOST_READERS = 8
@@ -87,10 +93,16 @@ class WeightsCache:
     """
 
     def __init__(
-        self, place: CacheFolder | None, folder: Path, adapter: Path | None, recipe: Recipe | None
+        self,
+        place: CacheFolder | None,
+        folder: Path,
+        adapter: Path | None,
+        recipe: Recipe | None,
+        processor_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._place, self._arena = place if recipe else None, Arena()
         self._folder, self._adapter, self._recipe = folder, adapter, recipe
+        self._processor_options = dict(processor_options or {})
         self._key, self._loading = "", threading.Lock()
         self._stored: dict[str, Bytes] = {}
         self._used: dict[str, Bytes] = {}
@@ -121,8 +133,20 @@ class WeightsCache:
             [getattr(part, "name", part) for part in self._recipe or ()],
             target.LANES,
             _PACKING_CODE,
+            self._calibration_facts() if self._recipe and self._recipe.is_calibrated else None,
         )
         self._key = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+
+    def _calibration_facts(self) -> tuple[object, ...]:
+        """What shapes the samples on their way to the model. They are themselves packing code."""
+        files = [*self._folder.iterdir(), *(self._adapter.glob("*.jinja") if self._adapter else ())]
+        read = sorted(f for f in files if f.suffix in _PROCESSOR_SUFFIXES and f.is_file())
+        return (
+            [hashlib.sha256(file.read_bytes()).digest() for file in read],
+            self._processor_options,
+            target.source_digest(*_SAMPLES_CODE),
+            [version(library) for library in _SAMPLES_LIBRARIES],
+        )
 
     def matrix(
         self, name: str, outputs: int, inputs: int, format: Format, pack: Callable[[Matrix], None]

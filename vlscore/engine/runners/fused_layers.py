@@ -59,9 +59,7 @@ def read_layer(spec: DecoderSpec, number: int, weights: Weights, recipe: Recipe)
 
     def matrix(*parts: str, whole_blocks: bool = False) -> Matrix:
         modules = (f"{path}.{part}" for part in parts)
-        is_qkv = parts[0] in (names.query, names.delta_qkv)
-        format = recipe.decoder_format(is_qkv, number, len(spec.layers))
-        return weights.matrix(format, *modules, whole_blocks=whole_blocks)
+        return weights.matrix(recipe.decoder, *modules, whole_blocks=whole_blocks)
 
     first = norm(names.attention_norm)
     mixer: Iterable[Matrix | Norm | Parameters]

@@ -26,7 +26,7 @@ def quantize(
     model: Any, plugin: Plugin, spec: DecoderSpec, weights: Weights, recipe: Recipe
 ) -> fused.FusedDecoder | None:
     """Gives the fused decoder, if that fits. Tensors that stay float32 are left unread."""
-    embedding, head = _embedding_and_head(model, spec, weights, recipe.sensitive)
+    embedding, head = _embedding_and_head(model, spec, weights, recipe)
     decoder = None
     if fused_layers.can_fuse(spec):
         rotary = model.get_submodule(f"{spec.path}.{spec.names.rotary}")
@@ -41,24 +41,24 @@ def quantize(
 
 
 def _format_of(path: str, plugin: Plugin, spec: DecoderSpec, recipe: Recipe) -> Format:
-    if layer := re.fullmatch(rf"{re.escape(spec.layers_path)}\.(\d+)\.(.+)", path):
-        is_qkv = layer[2] in (spec.names.query, spec.names.key, spec.names.value)
-        return recipe.decoder_format(is_qkv, int(layer[1]), len(spec.layers))
+    if path.startswith(f"{spec.layers_path}."):
+        return recipe.decoder
     in_block = path.startswith(f"{plugin.tower}.{plugin.tower_blocks}.")
     return recipe.encoder if in_block else recipe.sensitive
 
 
 def _embedding_and_head(
-    model: Any, spec: DecoderSpec, weights: Weights, format: Format
+    model: Any, spec: DecoderSpec, weights: Weights, recipe: Recipe
 ) -> tuple[Matrix, Matrix]:
     decoder, tables = model.get_submodule(spec.path), {}
     for name, child in list(decoder.named_children()):
         if isinstance(child, nn.Embedding):
-            tables[name] = weights.matrix(format, f"{spec.path}.{name}")
+            tables[name] = weights.matrix(recipe.sensitive, f"{spec.path}.{name}")
             scale = float(getattr(child, "embed_scale", 1.0))
             setattr(decoder, name, QuantizedEmbedding(tables[name], scale))
     embedding = tables[spec.names.embedding]
-    head = embedding if weights.head_is_embedding else weights.matrix(format, spec.names.head)
+    is_shared = weights.head_is_embedding and recipe.decoder is embedding.format
+    head = embedding if is_shared else weights.matrix(recipe.decoder, spec.names.head)
     weights.unread.discard(weights.head)
     model.set_submodule(spec.names.head, QuantizedLinear(head))
     return embedding, head
