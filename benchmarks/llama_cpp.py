@@ -47,7 +47,9 @@ def server_command(checkpoint: Path, threads: int, kind: str) -> list[object]:
         _run("cmake", "--build", SOURCE / "build", "--parallel", threads, *targets)
     (files := WORK / f"{checkpoint.name}-gguf").mkdir(exist_ok=True)
     text, encoder = files / "model-q8_0.gguf", files / "mmproj-q8_0.gguf"
-    for file, flags in (text, []), (encoder, ["--mmproj"]):
+    # The seeded Qwen3.5 has no head for drafts, and the converter must be told so.
+    text_flags = ["--no-mtp"] if "Qwen3.5" in checkpoint.name else []
+    for file, flags in (text, text_flags), (encoder, ["--mmproj"]):
         if not file.exists():
             _run(*pip, "install", "--upgrade", "--target", WORK / "converter", "sentencepiece")
             converter = SOURCE / "convert_hf_to_gguf.py"
