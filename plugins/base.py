@@ -99,6 +99,7 @@ class Plugin(ABC):
     tower: ClassVar[str]  # the vision encoder
     tower_blocks: ClassVar[str]  # within it
     block_names: ClassVar[BlockNames | None] = None  # if the engine may fuse those blocks
+    keeps_hidden_states: ClassVar[bool] = False  # if so, no block may overwrite its input
     keep_float: ClassVar[tuple[str, ...]] = ()  # patterns of layers that stay float32
     renames: ClassVar[tuple[tuple[str, str], ...]] = ()  # from stored tensor names to the model's
     unused: ClassVar[tuple[str, ...]] = ()  # patterns of stored tensors that no answer needs

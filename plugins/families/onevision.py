@@ -25,6 +25,7 @@ class OneVision(Plugin):
     tower = "model.vision_tower"
     tower_blocks = "encoder.layers"
     block_names = SIGLIP_BLOCK
+    keeps_hidden_states = True  # `vision_feature_layer` may name any of them
     renames = (
         (r"^language_model\.lm_head\.", "lm_head."),
         (r"^(model\.)?language_model\.(model\.)?", "model.language_model."),

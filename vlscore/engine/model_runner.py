@@ -9,6 +9,7 @@ from ..kernels.target import ROWS
 from .cost_model import CostModel, Stopwatch
 from .drafting.drafter import LONGEST_DRAFT
 from .faults import ending_on_fault, log_fault
+from .machine import release_memory
 from .prefill import Prefill
 from .runners.decoder import Decoder, ForwardInput
 from .runners.vision import Encoding
@@ -68,6 +69,7 @@ class ModelRunner:
         if features is not None:
             self._costs.record_encoder(encoding.visual.layout, encoding.seconds)
             prefill.encoded(encoding.visual.digest, features)
+            release_memory()  # or the KV cache would come on top of the encoder's freed buffers
 
     def _run_together(self, shares: list[_Share]) -> bool:
         """Run one pass for all. False if it failed, which changes nothing: each can be retried."""

@@ -70,7 +70,9 @@ def _vision_blocks(model: Any, plugin: Plugin, weights: Weights, recipe: Recipe)
     names, blocks = plugin.block_names, model.get_submodule(path)
     if names and vision.can_fuse(blocks[0], names, config.hidden_act):
         for number, block in enumerate(blocks):
-            block.forward = vision.FusedBlock(block, f"{path}.{number}", names, weights, recipe)
+            block.forward = vision.FusedBlock(
+                block, f"{path}.{number}", names, weights, recipe, not plugin.keeps_hidden_states
+            )
 
 
 def _replacement(

@@ -90,8 +90,15 @@ class FusedBlock:
     """Stands in for a block's `forward`, with its norms, GELU and residuals fused into matmuls."""
 
     def __init__(
-        self, block: Any, path: str, names: BlockNames, weights: Weights, recipe: Recipe
+        self,
+        block: Any,
+        path: str,
+        names: BlockNames,
+        weights: Weights,
+        recipe: Recipe,
+        in_place: bool,
     ) -> None:
+        self.in_place = in_place
         self.heads, format = heads_of(block, names), recipe.encoder
         self.int8_attention = recipe.encoder_attention if self.heads.head_dim == HEAD else None
         self.attention_norm, self.mlp_norm = (
@@ -108,7 +115,8 @@ class FusedBlock:
         self, hidden_states: torch.Tensor, *_: Any, position_embeddings: Any = None, **__: Any
     ) -> Any:
         length, width = hidden_states.shape[-2:]
-        hidden = pad_columns(hidden_states.reshape(-1, width).clone().numpy())
+        own = hidden_states if self.in_place else hidden_states.clone()
+        hidden = pad_columns(own.reshape(-1, width).numpy())
         cos_sin = None if position_embeddings is None else pack_cos_sin(*position_embeddings)
         room = getattr(hidden_states, "workspace", None) or self._workspace(length)
         for start in range(0, len(hidden), length):
