@@ -46,6 +46,10 @@ swagger: setup
 
 benchmark: setup
 	$(BIN)/python -m benchmarks.compare
+	$(BIN)/python -m benchmarks.compare --model Qwen3.5-0.8B
+	$(BIN)/python -m benchmarks.limits
+	$(BIN)/python -m benchmarks.start
+	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.engine
 	$(BIN)/python -m benchmarks.drift
 	$(BIN)/python -m benchmarks.workers

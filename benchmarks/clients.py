@@ -20,6 +20,16 @@ RELEASE, LAST_RELEASE = "afd3071", "25cdc8b"
 PROMPT = "Describe this image."
 
 
+def source_of(commit: str | None) -> Path:
+    """The folder of a commit's files, or of this checkout."""
+    root = WORK / commit if commit else ROOT
+    if not root.exists():
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(root, filter="data")
+    return root
+
+
 def vlscore(cold: bool = False, commit: str | None = None, **settings: object) -> Server:
     """This checkout, or a `commit`. A `cold` one compiles its kernels, as a container does."""
     if commit != RELEASE:  # random weights repeat themselves, which would flatter drafts
@@ -28,13 +38,7 @@ def vlscore(cold: bool = False, commit: str | None = None, **settings: object) -
     variables = {f"VLSCORE_{name.upper()}": str(value) for name, value in settings.items()}
     if cold:
         variables["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="kernels-", dir=WORK)
-    root = WORK / commit if commit else ROOT
-    if not root.exists():
-        archive = subprocess.run(
-            ["git", "archive", commit], cwd=ROOT, capture_output=True, check=True
-        )
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-            files.extractall(root, filter="data")
+    root = source_of(commit)
     return Server(WORK, root=root, PYTHONPATH=str(root), **variables)
 
 

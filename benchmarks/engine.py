@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+import signal
 import subprocess
 import sys
 import time
@@ -22,8 +24,12 @@ from .checkpoint import DEFAULT_MODEL, MODELS, page, photo
 from .clients import chat, memory, timed, token_times, vlscore
 
 FIXED = {"stop_on_repetition": False}
-# In a session of its own, like the server, since Linux may share the CPU out by session.
-_SPIN = "import os, time\nos.setsid()\nend = time.time() + 600\nwhile time.time() < end: pass"
+_SPIN = """
+import os, sys, time
+any(os.fork() == 0 for _ in range(int(sys.argv[1]) - 1))
+end = time.time() + 600
+while time.time() < end: pass
+"""
 Results = dict[str, Any]
 
 
@@ -121,14 +127,27 @@ def short_request_behind_a_page(server: Server) -> Results:
 
 
 def busy_machine(server: Server) -> Results:
-    """Beside one spinning process for each core, which should halve the share of CPU."""
+    """Beside one spinning process for each core, which should halve the share of CPU.
+
+    Linux may share the CPU out by session. The spinners then need to be in one, as our threads are:
+    with a session each, they leave us a third.
+    """
     body = chat(photo(0, (256, 256)), 32) | FIXED
-    alone = median(timed(server, body)[0] for _ in range(3))
-    with ExitStack() as stack:
-        for _ in range(usable_cores()):
-            spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", _SPIN]))
-            stack.callback(spinner.kill)
-        return {"time beside them over time alone": timed(server, body)[0] / alone}
+
+    def beside(sessions: int) -> float:
+        with ExitStack() as stack:
+            for _ in range(sessions):
+                command = [sys.executable, "-c", _SPIN, str(usable_cores() // sessions)]
+                spinners = stack.enter_context(subprocess.Popen(command, start_new_session=True))
+                stack.callback(os.killpg, spinners.pid, signal.SIGKILL)
+            time.sleep(0.5)
+            return timed(server, body)[0]
+
+    rounds = [(beside(0), beside(1), beside(usable_cores())) for _ in range(3)]
+    return {
+        "time beside them over time alone": median(one / alone for alone, one, _ in rounds),
+        "with a session each": median(each / alone for alone, _, each in rounds),
+    }
 
 
 def growth(server: Server) -> Results:

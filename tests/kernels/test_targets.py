@@ -12,7 +12,7 @@ import pytest
 
 from vlscore.kernels import prologue
 from vlscore.kernels.attention.paged_kv import Heads
-from vlscore.kernels.formats import ATTENTIONS, FORMATS
+from vlscore.kernels.formats import ATTENTIONS, BY_NAME, FORMATS
 from vlscore.kernels.matrix import Matrix, Norm, pad_columns
 from vlscore.kernels.rotated import W4A8
 from vlscore.kernels.target import LANES, TILES
@@ -43,6 +43,12 @@ def scale(x, heads, out):
 for seed, size in enumerate([6, 64, 72, 128] * 50):
     x = np.random.default_rng(seed).normal(size=size).astype(np.float32)
     print(scale(x, Heads(1, 1, size, True, 1.0), np.zeros(size, np.int16)))
+"""
+NO_AVX = """
+from tests.kernels.test_kernels import normal, packed
+from vlscore.engine.loading.recipes import RECIPES
+format = RECIPES["int8"].encoder
+print(format.name, float(packed(normal(1, 70, 200), format)[0](normal(2, 5, 200)).sum()))
 """
 BITS = "from tests.kernels.test_targets import bits; print(bits())"
 AVX2 = "+avx,+avx2,+fma"
@@ -128,3 +134,10 @@ def test_the_microkernel_is_the_cpus_own_instruction(cpu, features, lanes, instr
         loops = [run for run in re.split(r"\n\.LBB|\n\tj", assembly) if instruction in run]
         spills = sum(len(re.findall(r"[yz]mm\d+, \d*\(%rsp", loop)) for loop in loops)
         assert spills <= len(uses) // 20, "sums spill from registers to the stack"
+
+
+@x86
+def test_a_cpu_with_no_avx_runs_its_own_recipe_to_the_same_bits():
+    """LLVM aborts the process if a kernel names an instruction that the CPU lacks."""
+    name, total = python("-c", NO_AVX, NUMBA_ENABLE_AVX="0").split()
+    assert float(total) == packed(normal(1, 70, 200), BY_NAME[name])[0](normal(2, 5, 200)).sum()
