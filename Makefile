@@ -47,6 +47,7 @@ swagger: setup
 benchmark: setup
 	$(BIN)/python -m benchmarks.compare
 	$(BIN)/python -m benchmarks.compare --model Qwen3.5-0.8B
+	$(BIN)/python -m benchmarks.compare --beside 25cdc8b afd3071 --rounds 7
 	$(BIN)/python -m benchmarks.limits
 	$(BIN)/python -m benchmarks.start
 	$(BIN)/python -m benchmarks.throughput

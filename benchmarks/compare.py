@@ -22,7 +22,7 @@ from .clients import LAST_RELEASE, RELEASE, chat, memory, timed, vlscore
 OURS, OUR_DEFAULT = "vlscore", f"vlscore on {DEFAULT_MODEL}"
 PHOTO, PAGE, DECODE = MEASURES = "first token, photo", "first token, page", "decode"
 DECODED_TOKENS = 48
-OUT_OF_REACH = 2.5  # a peer that takes so many times our time to a first token is timed only once
+OUT_OF_REACH = 3.5  # a peer that takes so many times our time to a first token is timed only once
 
 
 class Contender(NamedTuple):
@@ -69,7 +69,7 @@ def contenders(model: Callable[[], Path], cold: bool) -> dict[str, Contender]:
 def usual_peers(model: str) -> list[str]:
     """All of the contenders at once would not fit in 24 GiB."""
     if model == DEFAULT_MODEL:
-        return ["vlscore int4", LAST_RELEASE, RELEASE, "OpenVINO int8", "llama.cpp Q4_K_M"]
+        return ["vlscore int4", "OpenVINO int8", "llama.cpp Q4_K_M"]
     return [OUR_DEFAULT, "llama.cpp Q8_0", "llama.cpp Q4_K_M"]
 
 

@@ -58,7 +58,7 @@ def test_the_upload_is_the_code_and_nothing_else(upload, tmp_path):
         str(path.relative_to(ROOT))
         for name in ("vlscore", "plugins", "processing")
         for path in (ROOT / name).rglob("*.*")
-        if path.suffix not in (".pyc", ".html", ".css", ".js") and path.name[0] != "."
+        if path.suffix not in (".pyc", ".html", ".css", ".js", ".typed") and path.name[0] != "."
     }
     assert needed | source | {"batch/request.json"} <= set(upload[1])
     private = (

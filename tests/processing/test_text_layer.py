@@ -433,7 +433,7 @@ def test_text_inside_a_form_that_is_scaled():
 
 def test_each_embedded_font_gives_a_sample_with_its_digits():
     fonts, words = zip(*read(grid(ITEMS) + at(60, 400, "1234", font="F")).samples, strict=True)
-    assert set(fonts) == {"DejaVuSans"}
+    assert {font.split()[0] for font in fonts} == {"DejaVuSans"}
     assert any(word.text == "17.80" for word in words)
 
 

@@ -9,7 +9,7 @@ import psutil
 
 CGROUP = Path("/sys/fs/cgroup")
 _LIBC = ctypes.CDLL(None) if os.name == "posix" else None
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def _numbers(root: Path, *files: str) -> list[int]:
@@ -52,9 +52,14 @@ def use_threads(count: int) -> None:
 
 
 def tune_allocator() -> None:
-    """Keep glibc from holding a heap of freed pictures for each of the server's threads."""
+    """Keep glibc from holding on to freed pictures and activations.
+
+    It would keep a heap for each of the server's threads, and put ever larger arrays in them.
+    """
     if _LIBC and hasattr(_LIBC, "mallopt"):
         _LIBC.mallopt(_M_ARENA_MAX, 2)
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, 6 * 2**20)  # above what each matmul allocates
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
 
 
 def release_memory() -> None:

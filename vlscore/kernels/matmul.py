@@ -104,7 +104,7 @@ def claim_job(call: Call) -> tuple[bool, Any, Any]:
 @inlined
 def prefetch_output(call: Call, tile: int, panel: int) -> None:
     """Fetch the lines that `epilogue` will write, which are too far apart for the CPU to guess."""
-    for row in range(tile * ROWS, tile * ROWS + ROWS):
+    for row in range(tile * ROWS, min(tile * ROWS + ROWS, call.rows)):
         target = pointer(call.out, float32) + row * call.out_width + panel * PANEL
         for column in range(0, PANEL + 1, 16):
             prefetch(target + min(column, PANEL - 1))
