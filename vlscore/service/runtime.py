@@ -52,7 +52,6 @@ def _load(settings: Settings, start: HeadStart) -> tuple[TextProcessor, Model, C
 
 def _spare_memory(settings: Settings, resting_bytes: int) -> int:
     """The bytes that are left for requests and caches, once the model is warm."""
-    gc.collect()
     machine.release_memory()
     used = machine.memory_in_use() + resting_bytes
     limit = settings.memory_mb * MB if settings.memory_mb else machine.memory_limit()
@@ -80,6 +79,11 @@ class Runtime:
             self.text_processor, model, costs = loader.submit(_load, settings, start).result()
         self.ocr = start.ocr.worker(self.threads)
         resting = Pool.RESTING_BYTES + (OcrWorker.RESTING_BYTES if self.ocr else 0)
+        if start.is_brief and model.weights_cache.is_hit:  # little is garbage, so only age it all
+            gc.freeze()
+            gc.unfreeze()
+        else:
+            gc.collect()
         spare = _spare_memory(settings, resting)
         cache_bytes = min(settings.cache_mb * MB, spare // 3)
         model.decoder.limit_memory(spare)
