@@ -105,6 +105,18 @@ def test_an_older_answer_keeps_a_third_of_the_time_while_a_page_is_prefilled():
     assert page.times[0] - 1 == pytest.approx(1.5 * page.seconds, rel=0.03)
 
 
+def test_bulk_answers_wait_for_the_prefills_and_then_decode_together():
+    def folder(is_bulk):
+        pages = [Request(0, tokens=200, **PAGE) for _ in range(8)]
+        for page in pages:
+            page.job.is_bulk = is_bulk
+        return serve(*pages).now, pages
+
+    (seconds, pages), (when_awaited, _) = folder(True), folder(False)
+    assert seconds < 1.03 * (8 * pages[0].seconds + 200 * 8 * TOKEN) < 0.8 * when_awaited
+    assert max(np.diff(pages[0].times)) < 3.6
+
+
 def test_a_flood_of_short_requests_cannot_starve_a_page():
     page = Request(0, **PAGE)
     serve(page, *(Request(0.01 + 0.1 * number) for number in range(1000)))

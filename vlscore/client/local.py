@@ -71,7 +71,7 @@ class Local(Client):
     def answer(
         self, request: ScoringRequest, uploads: list[Upload], stop: Event | None = None
     ) -> Reply:
-        with closing(self.stream(request, uploads)) as events:
+        with closing(self._events(request, uploads, is_bulk=True)) as events:
             while isinstance(event := next(events), Delta):
                 if stop and stop.is_set():
                     raise Stopped
@@ -80,8 +80,13 @@ class Local(Client):
     def stream(
         self, request: ScoringRequest, uploads: list[Upload]
     ) -> Generator[Delta | Reply, None, None]:
+        return self._events(request, uploads, is_bulk=False)
+
+    def _events(
+        self, request: ScoringRequest, uploads: list[Upload], is_bulk: bool
+    ) -> Generator[Delta | Reply, None, None]:
         internal = self.keyed(request).internal(uploads, self.settings)
-        internal = replace(internal, deadline_ms=math.inf)
+        internal = replace(internal, deadline_ms=math.inf, is_bulk=is_bulk)
         if may_need_no_model(internal) and (reply := self._from_text_layer(internal)):
             yield reply
             return

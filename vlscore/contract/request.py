@@ -111,6 +111,7 @@ class Request:
     each_page: bool = False
     named: bool = False  # whether the caller named its questions, so that each may fail alone
     cacheable: bool = True  # whether its pictures and prefixes are kept for later requests
+    is_bulk: bool = False  # whether it has no deadline, and nobody reads it until it has ended
     fields: RequestFields = field(default_factory=RequestFields)
 
     @property

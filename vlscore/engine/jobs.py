@@ -107,6 +107,7 @@ class Job:
     document: str = ""  # the text of its PDF pages, which only drafts read
     cacheable: bool = True  # whether its features and prefixes are kept for later jobs
     scope: CacheScope = NO_KEY  # which jobs those are
+    is_bulk: bool = False  # whether its answers may wait for other prefills, to decode with them
     events: queue.SimpleQueue[tuple[Inference, Event]] = field(default_factory=queue.SimpleQueue)
     created: float = field(default_factory=time.monotonic)
     cancelled: bool = False

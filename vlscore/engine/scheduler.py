@@ -2,6 +2,7 @@
 
 Prefills run in order of arrival, but a short one passes those that have the patience for it.
 Running sequences ride along with every prefill chunk, and get decode steps of their own in between.
+Those of bulk jobs wait instead: a step costs little more for eight sequences than for one.
 """
 
 from collections.abc import Callable, Iterable
@@ -111,13 +112,16 @@ class Scheduler:
     def _is_decode_due(self, head: _Waiting) -> bool:
         if self._has_older_sequences(head):
             return self._decode_credit > 0
-        return bool(self._running) and (
-            head.lent < _YOUNGER_DECODE_SHARE * head.predicted
-            or self._clock() - self._last_decode > _LONGEST_PAUSE
-        )
+        if self._awaited and head.lent < _YOUNGER_DECODE_SHARE * head.predicted:
+            return True
+        return bool(self._running) and self._clock() - self._last_decode > _LONGEST_PAUSE
+
+    @property
+    def _awaited(self) -> list[Sequence]:
+        return [sequence for sequence in self._running if not sequence.job.is_bulk]
 
     def _has_older_sequences(self, head: _Waiting) -> bool:
-        return any(s.job.created <= head.prefill.job.created for s in self._running)
+        return any(s.job.created <= head.prefill.job.created for s in self._awaited)
 
     def _postprocess(self, batch: Batch, seconds: float) -> None:
         if batch.sequences or not self._running:

@@ -90,5 +90,5 @@ class Launch:
         runtime, allowance, document = self._runtime, self._allowance, ""
         if runtime.engine.speculates:
             document = draft_text(plan.media, runtime.workers, runtime.settings, allowance)
-        cacheable = self._request.cacheable
-        return Job(list(plan.owners), allowance.deadline, document, cacheable, self._scope)
+        cacheable, is_bulk = self._request.cacheable, self._request.is_bulk
+        return Job(list(plan.owners), allowance.deadline, document, cacheable, self._scope, is_bulk)
