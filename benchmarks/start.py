@@ -16,6 +16,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from tests.support.pictures import mosaic
+from tests.support.scans import OCR_MODEL
 
 from .checkpoint import WORK, qwen3_vl_2b
 from .clients import LAST_RELEASE, source_of
@@ -25,7 +26,9 @@ NOTHING, KERNELS, ALL = STARTS = "nothing cached", "only the kernels cached", "a
 
 def ask(commit: str | None, picture: Path, cache: Path) -> float:
     root = source_of(commit)
-    variables = {"PYTHONPATH": root, "NUMBA_CACHE_DIR": cache, "VLSCORE_OCR_MODEL": "none"}
+    variables = {"PYTHONPATH": root, "NUMBA_CACHE_DIR": cache}
+    if not commit:  # the release has no OCR
+        variables["VLSCORE_OCR_MODEL"] = OCR_MODEL
     environment = os.environ | {name: str(value) for name, value in variables.items()}
     words = "ask", picture, "--model", qwen3_vl_2b(), "--prompt", "What is this?"
     command = [sys.executable, "-m", "vlscore", *map(str, words), "--max-new-tokens", "8"]

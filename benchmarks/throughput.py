@@ -13,10 +13,12 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import psutil
 import pypdfium2 as pdfium
 from PIL import Image
 
@@ -33,7 +35,6 @@ from vlscore.engine.machine import usable_cores
 from . import llama_cpp
 from .checkpoint import WORK, qwen3_vl_2b
 from .clients import chat, timed
-from .occupancy import Occupancy
 
 INVOICES, PAGES = JOBS = "invoices", "pages"
 OURS = "vlscore"
@@ -65,6 +66,26 @@ class Answered(NamedTuple):
             else Image.open(file).copy()
         )
         return cls(image, row.tokens, usage.prompt_tokens, usage.completion_tokens)
+
+
+class Occupancy:
+    """The seconds of a block, and how much of them the machine's cores were idle."""
+
+    def __enter__(self) -> Self:
+        self._began, self._idle = time.perf_counter(), psutil.cpu_times().idle
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds = time.perf_counter() - self._began
+        self._idle = psutil.cpu_times().idle - self._idle
+
+    def shares(self) -> dict[str, float]:
+        """The second takes all idling to be serial work. A thread that spins counts as busy."""
+        cores, idle = psutil.cpu_count(), self._idle / self.seconds
+        return {
+            "idle share of the cores": round(idle / cores, 3),
+            "share of the time on one thread": round(idle / max(1, cores - 1), 3),
+        }
 
 
 def _drawn(pdf: bytes, page: int = 1) -> Image.Image:
@@ -135,7 +156,7 @@ def _run_command(words: list[object], count: int, options: argparse.Namespace) -
 
         read_until(" is ready after ")
         start = time.perf_counter() - began
-        with Occupancy(process.pid, usable_cores()) as occupancy:
+        with Occupancy() as occupancy:
             read_until(f"{count}/{count} ")
         process.communicate()
     return _figures(count, occupancy) | {"start (s)": round(start, 1)}
@@ -147,14 +168,15 @@ def run_llama_server(kind: str, pages: list[Answered]) -> dict[str, Any]:
     command = llama_cpp.server_command(qwen3_vl_2b(), usable_cores(), kind)
     for flag, value in ("--parallel", slots), ("--ctx-size", slots * context):
         command[command.index(flag) + 1] = value
-    with Server(WORK, command) as server:
+    with ExitStack() as stack:
+        server = stack.push(Server(WORK, command))  # entering would wait for Azure's route
         wait_for(lambda: server.is_alive(route="/health"), 600)
         # The first request is discarded, and tells how many tokens the template takes.
         small = Answered(Image.new("RGB", (256, 256)), 64, 65, 1)
         template = timed(server, _chat(small, 0), _ROUTE)[1]["usage"]["prompt_tokens"] - 65
         bodies = [_chat(page, template) for page in pages]
         with (
-            Occupancy(server.process.pid, usable_cores()) as occupancy,
+            Occupancy() as occupancy,
             ThreadPoolExecutor(slots) as pool,
         ):
             usages = list(pool.map(lambda body: _usage(server, body), bodies))
@@ -208,8 +230,8 @@ def run(job: str, options: argparse.Namespace) -> dict[str, Any]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--invoices", type=int, default=4, help="0 leaves them out")
-    parser.add_argument("--pages", type=int, default=2, help="0 leaves them out")
-    parser.add_argument("--budget", type=int, default=512, help="the tokens of a picture")
+    parser.add_argument("--pages", type=int, default=4, help="0 leaves them out")
+    parser.add_argument("--budget", type=int, default=1024, help="the tokens of a picture")
     parser.add_argument("--tokens", type=int, default=128, help="the tokens of an answer")
     parser.add_argument("--beside", nargs="*", choices=["Q4_K_M", "Q8_0"], default=["Q4_K_M"])
     parser.add_argument("--model", help="another model than the seeded 2B, which then runs alone")
