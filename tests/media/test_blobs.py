@@ -4,6 +4,7 @@ import base64
 import gzip
 import os
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -236,6 +237,7 @@ def test_stalled_and_failing_blobs_end_and_disturb_nobody(reader, storage):
 
 
 def test_each_failure_has_its_own_message(reader, storage):
+    cut = re.sub("%.?$", "", sas()[:-8])  # half of an escape would get Azurite's 500
     for url, words in {
         f"{storage.scans}/A.png": "does not exist",
         f"{storage.url}/ours/absent/a.png": "does not exist",
@@ -243,7 +245,7 @@ def test_each_failure_has_its_own_message(reader, storage):
         f"{storage.scans}/empty": "empty blob",
         f"{storage.scans}/a.png?{sas(hours=-1)}": "SAS that Blob Storage refused",
         f"{storage.scans}/a.png?{sas(permission='w')}": "SAS that Blob Storage refused",
-        f"{storage.scans}/a.png?{sas()[:-8]}": "SAS that Blob Storage refused",
+        f"{storage.scans}/a.png?{cut}": "SAS that Blob Storage refused",
         f"{storage.faults}/no-role": "Storage Blob Data Reader",
         f"{storage.faults}/firewall": "behind a firewall",
     }.items():
